@@ -1,0 +1,152 @@
+-- Topics and their insert-only logs. Positions start at 1 and have no gaps.
+
+CREATE TABLE postern.topics (
+    id                   int GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    name                 text NOT NULL UNIQUE,
+    -- Retention has given up every position at or below the floor.
+    floor                bigint NOT NULL DEFAULT 0,
+    removed_dead_letters bigint NOT NULL DEFAULT 0
+);
+
+CREATE TABLE postern.message_types (
+    name     text PRIMARY KEY,
+    topic_id int NOT NULL REFERENCES postern.topics
+);
+
+-- A segment is one partition of the log. It has no first position until the topic switches to it.
+CREATE TABLE postern.segments (
+    id             int GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    topic_id       int NOT NULL REFERENCES postern.topics,
+    first_position bigint,
+    started_at     timestamptz
+);
+CREATE INDEX ON postern.segments (topic_id, id);
+CREATE UNIQUE INDEX one_spare_segment ON postern.segments (topic_id) WHERE first_position IS NULL;
+
+-- A row is a run: consecutive messages of one type, as parallel arrays.
+CREATE TABLE postern.log (
+    segment_id     int NOT NULL,
+    bytes          int NOT NULL,
+    first_position bigint NOT NULL,
+    last_position  bigint NOT NULL,
+    -- Messages of this type in this segment, up to and including this row.
+    type_count     bigint NOT NULL,
+    accepted_at    timestamptz NOT NULL,
+    type           text COLLATE "C" NOT NULL,
+    ids            text[] NOT NULL,
+    publishers     text[] NOT NULL,
+    ordering_keys  text[] NOT NULL,
+    attributes     text[] NOT NULL,
+    bodies         bytea[] NOT NULL
+) PARTITION BY LIST (segment_id);
+CREATE INDEX ON postern.log (last_position);
+CREATE INDEX ON postern.log (type, last_position);
+
+DO $$
+BEGIN
+    ALTER TABLE postern.log
+        ALTER ids SET COMPRESSION lz4, ALTER publishers SET COMPRESSION lz4, ALTER ordering_keys SET COMPRESSION lz4,
+        ALTER attributes SET COMPRESSION lz4, ALTER bodies SET COMPRESSION lz4;
+EXCEPTION WHEN feature_not_supported THEN
+    NULL; -- A server built without lz4 keeps its default.
+END $$;
+
+-- For operators: SELECT * FROM postern.messages WHERE id = '...'
+CREATE VIEW postern.messages AS
+SELECT t.name AS topic, l.first_position + m.n - 1 AS position, l.accepted_at, l.type, m.id, m.publisher,
+       nullif(m.ordering_key, '') AS ordering_key, m.attributes, convert_from(m.body, 'UTF8') AS body
+FROM postern.log l
+JOIN postern.segments s ON s.id = l.segment_id
+JOIN postern.topics t ON t.id = s.topic_id
+CROSS JOIN unnest(l.ids, l.publishers, l.ordering_keys, l.attributes, l.bodies)
+    WITH ORDINALITY AS m (id, publisher, ordering_key, attributes, body, n);
+
+CREATE FUNCTION postern.head(topic int, OUT segment int, OUT last_position bigint, OUT accepted_at timestamptz)
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    newest record;
+BEGIN
+    SELECT s.id, s.first_position - 1, s.started_at INTO STRICT segment, last_position, accepted_at
+    FROM postern.segments s WHERE s.topic_id = topic AND s.first_position IS NOT NULL ORDER BY s.id DESC LIMIT 1;
+
+    SELECT l.last_position, l.accepted_at INTO newest
+    FROM postern.log l WHERE l.segment_id = segment ORDER BY l.last_position DESC LIMIT 1;
+    IF FOUND THEN
+        last_position := newest.last_position;
+        accepted_at := newest.accepted_at;
+    END IF;
+END $$;
+
+-- The segments that hold positions above `after`, oldest first.
+CREATE FUNCTION postern.segments_after(topic int, after bigint) RETURNS SETOF int LANGUAGE sql STABLE AS $$
+    SELECT s.id FROM (
+        SELECT s.id, lead(s.first_position) OVER (ORDER BY s.id) AS next_position
+        FROM postern.segments s WHERE s.topic_id = topic AND s.first_position IS NOT NULL
+    ) s WHERE s.next_position IS NULL OR s.next_position > after + 1 ORDER BY s.id
+$$;
+
+-- The runs above `after`, of one type or of all, until they pass `max_bytes`.
+-- Comparing (type, position) as a row leaves the planner no index but the typed one.
+CREATE FUNCTION postern.runs_after(topic int, only_type text, after bigint, max_bytes bigint)
+RETURNS SETOF postern.log LANGUAGE plpgsql STABLE
+SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off AS $$
+DECLARE
+    segment int;
+    runs refcursor;
+    run postern.log;
+BEGIN
+    FOR segment IN SELECT postern.segments_after(topic, after) LOOP
+        IF only_type IS NULL THEN
+            OPEN runs NO SCROLL FOR SELECT l.* FROM postern.log l
+            WHERE l.segment_id = segment AND l.last_position > after ORDER BY l.last_position;
+        ELSE
+            OPEN runs NO SCROLL FOR SELECT l.* FROM postern.log l
+            WHERE l.segment_id = segment AND (l.type, l.last_position) > (only_type, after) AND l.type <= only_type
+            ORDER BY l.type, l.last_position;
+        END IF;
+        WHILE max_bytes > 0 LOOP
+            FETCH runs INTO run;
+            EXIT WHEN NOT FOUND;
+            RETURN NEXT run;
+            max_bytes := max_bytes - run.bytes;
+        END LOOP;
+        CLOSE runs;
+        EXIT WHEN max_bytes <= 0;
+    END LOOP;
+END $$;
+
+CREATE FUNCTION postern.type_count(segment int, of_type text) RETURNS bigint LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN coalesce((
+        SELECT l.type_count FROM postern.log l
+        WHERE l.segment_id = segment AND (l.type, l.last_position) < (of_type, 9223372036854775807) AND l.type >= of_type
+        ORDER BY l.type DESC, l.last_position DESC LIMIT 1), 0);
+END $$;
+
+-- How many messages of a type lie above `after`, from the running counts.
+CREATE FUNCTION postern.unread(topic int, of_type text, after bigint, OUT messages bigint, OUT oldest_at timestamptz)
+LANGUAGE sql STABLE AS $$
+    SELECT coalesce(max(c.total - r.type_count + r.last_position - greatest(after, r.first_position - 1)), 0),
+           max(r.accepted_at)
+    FROM postern.runs_after(topic, of_type, after, 1) r,
+         LATERAL (SELECT sum(postern.type_count(s, of_type))::bigint AS total
+                  FROM postern.segments_after(topic, after) s WHERE s >= r.segment_id) c
+$$;
+
+-- The last position accepted before `moment`, by bisection: a row's time never decreases.
+CREATE FUNCTION postern.position_before(topic int, moment timestamptz) RETURNS bigint LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    low bigint := (SELECT t.floor FROM postern.topics t WHERE t.id = topic);
+    high bigint := (postern.head(topic)).last_position;
+    run postern.log;
+BEGIN
+    WHILE low < high LOOP
+        SELECT r.* INTO STRICT run FROM postern.runs_after(topic, NULL, (low + high) / 2, 1) r;
+        IF run.accepted_at < moment THEN
+            low := run.last_position;
+        ELSE
+            high := run.first_position - 1;
+        END IF;
+    END LOOP;
+    RETURN low;
+END $$;

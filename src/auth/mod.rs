@@ -1,0 +1,146 @@
+//! Who is calling (a verified token), and what `rbac.json` lets them do.
+
+mod dev;
+mod issuer;
+mod rbac;
+
+use std::sync::Arc;
+
+use jsonwebtoken::{Validation, errors::ErrorKind};
+use quick_cache::{Weighter, sync::Cache};
+use serde::Deserialize;
+
+pub use self::{
+    dev::DevKey,
+    issuer::Issuer,
+    rbac::{Rbac, System},
+};
+use crate::config::IssuerSettings;
+
+const CACHED_TOKENS: usize = 20_000;
+const CACHE_BYTES: u64 = 32 * 1024 * 1024;
+/// For `nbf` only: an issuer's clock may be ahead of ours, but a token never outlives its `exp`.
+const CLOCK_SKEW_SECONDS: u64 = 60;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("The bearer token {0}.")]
+    Refused(&'static str),
+    #[error("The token's issuer cannot be reached to fetch its keys; try again shortly.")]
+    IssuerAway,
+}
+
+#[derive(Debug)]
+pub struct Identity {
+    pub issuer: String,
+    pub subject: String,
+    pub groups: Vec<String>,
+    /// A development token's subject is a system's id.
+    pub is_dev: bool,
+    expires_at: u64,
+}
+
+#[derive(Deserialize)]
+struct Claims {
+    iss: String,
+    sub: String,
+    exp: u64,
+    #[serde(default)]
+    groups: serde_json::Value,
+}
+
+#[derive(Clone)]
+struct TokenBytes;
+
+impl Weighter<String, Arc<Identity>> for TokenBytes {
+    fn weight(&self, token: &String, _: &Arc<Identity>) -> u64 {
+        2 * token.len() as u64
+    }
+}
+
+type TokenCache = Cache<String, Arc<Identity>, TokenBytes>;
+
+pub struct Authenticator {
+    pub issuers: Vec<Arc<Issuer>>,
+    dev: Option<DevKey>,
+    verified: Arc<TokenCache>,
+}
+
+impl Authenticator {
+    pub fn new(issuers: &[IssuerSettings], dev: Option<DevKey>) -> reqwest::Result<Self> {
+        let verified = Arc::new(Cache::with_weighter(CACHED_TOKENS, CACHE_BYTES, TokenBytes));
+        let issuers =
+            issuers.iter().map(|settings| Issuer::new(settings.clone(), verified.clone()).map(Arc::new));
+        Ok(Self { issuers: issuers.collect::<Result<_, _>>()?, dev, verified })
+    }
+
+    pub async fn verify(&self, token: &str) -> Result<Arc<Identity>, Error> {
+        let identity = match self.verified.get(token) {
+            Some(identity) => identity,
+            None => {
+                // Boxed, so that every request's future does not carry the room for a key fetch.
+                let identity = Arc::new(Box::pin(self.verify_signature(token)).await?);
+                self.verified.insert(token.to_owned(), identity.clone());
+                identity
+            }
+        };
+        if identity.expires_at <= jsonwebtoken::get_current_timestamp() {
+            return Err(Error::Refused("has expired; get a new one"));
+        }
+        Ok(identity)
+    }
+
+    async fn verify_signature(&self, token: &str) -> Result<Identity, Error> {
+        let claimed: Claims = jsonwebtoken::dangerous::insecure_decode_claims(token)
+            .map_err(|_| Error::Refused("is not a JWT with iss, sub and exp claims"))?;
+        if let Some(dev) = self.dev.as_ref().filter(|_| claimed.iss == dev::ISSUER) {
+            return Ok(dev.verify(token)?.into_identity(true));
+        }
+        let mut refusal = Error::Refused("is from an issuer that the settings do not list");
+        for issuer in &self.issuers {
+            match issuer.verify(token, &claimed.iss).await {
+                Ok(Some(claims)) => return Ok(claims.into_identity(false)),
+                Ok(None) => {}
+                Err(error) => refusal = error,
+            }
+        }
+        Err(refusal)
+    }
+}
+
+impl Claims {
+    fn into_identity(self, is_dev: bool) -> Identity {
+        let groups = self.groups.as_array().into_iter().flatten().filter_map(|group| group.as_str());
+        Identity {
+            groups: groups.map(rbac::canonical_subject).collect(),
+            subject: if is_dev { self.sub } else { rbac::canonical_subject(&self.sub) },
+            issuer: self.iss,
+            is_dev,
+            expires_at: self.exp,
+        }
+    }
+}
+
+fn validation(algorithm: jsonwebtoken::Algorithm, issuer: &str, audience: &[impl ToString]) -> Validation {
+    let mut validation = Validation::new(algorithm);
+    validation.set_issuer(&[issuer]);
+    validation.set_audience(audience);
+    validation.set_required_spec_claims(&["exp", "iss", "aud", "sub"]);
+    validation.validate_nbf = true;
+    validation.leeway = CLOCK_SKEW_SECONDS;
+    validation
+}
+
+impl From<jsonwebtoken::errors::Error> for Error {
+    fn from(error: jsonwebtoken::errors::Error) -> Self {
+        Self::Refused(match error.kind() {
+            ErrorKind::ExpiredSignature => "has expired; get a new one",
+            ErrorKind::ImmatureSignature => "is not valid yet (nbf)",
+            ErrorKind::InvalidAudience => "is for another audience",
+            ErrorKind::MissingRequiredClaim(_) => "lacks one of the claims exp, iss, aud and sub",
+            ErrorKind::InvalidSignature => "has a signature that does not verify",
+            ErrorKind::InvalidAlgorithm => "uses an algorithm that its key is not for",
+            _ => "is not a well-formed, signed JWT",
+        })
+    }
+}

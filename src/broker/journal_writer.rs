@@ -1,0 +1,54 @@
+//! Commits the waiting entries of all subscriptions together.
+
+use std::sync::Arc;
+
+use tokio::{
+    sync::{mpsc, oneshot},
+    task::JoinSet,
+};
+
+use super::{Error, Result, group::let_others_join};
+use crate::store::{Append, Store};
+
+/// Each entry takes a lock, and PostgreSQL's lock table has a few thousand slots by default.
+const MAX_GROUP: usize = 256;
+
+type Waiting = (Append, oneshot::Sender<Result<bool>>);
+
+/// The queue is bounded by the subscriptions, each of which waits for one entry at a time.
+pub struct JournalWriter(mpsc::UnboundedSender<Waiting>);
+
+impl JournalWriter {
+    pub fn start(store: Arc<Store>, tasks: &mut JoinSet<()>) -> Self {
+        let (sender, queue) = mpsc::unbounded_channel();
+        tasks.spawn(run(store, queue));
+        Self(sender)
+    }
+
+    /// `false` on a conflict.
+    pub async fn append(&self, append: Append) -> Result<bool> {
+        let (reply, answer) = oneshot::channel();
+        self.0.send((append, reply)).map_err(|_| Error::Stopped)?;
+        answer.await.unwrap_or(Err(Error::Stopped))
+    }
+}
+
+async fn run(store: Arc<Store>, mut queue: mpsc::UnboundedReceiver<Waiting>) {
+    let mut last_size = 0;
+    while let Some(first) = queue.recv().await {
+        let_others_join(&queue, last_size).await;
+        let rest = std::iter::from_fn(|| queue.try_recv().ok()).take(MAX_GROUP - 1);
+        let (appends, replies): (Vec<_>, Vec<_>) = std::iter::once(first).chain(rest).unzip();
+        last_size = appends.len();
+        match store.append_entries(&appends).await {
+            Ok(appended) => {
+                replies.into_iter().zip(appended).for_each(|(reply, appended)| _ = reply.send(Ok(appended)))
+            }
+            Err(error) => {
+                // Those queued behind a failure would only wait for the same answer.
+                let queued = std::iter::from_fn(|| queue.try_recv().ok()).map(|(_, reply)| reply);
+                replies.into_iter().chain(queued).for_each(|reply| _ = reply.send(Err(error.clone().into())));
+            }
+        }
+    }
+}

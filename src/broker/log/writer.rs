@@ -1,0 +1,211 @@
+//! Commits a topic's waiting publications together, leaving out those that were stored before.
+
+use std::{
+    collections::{HashMap, HashSet, VecDeque},
+    sync::Arc,
+};
+
+use tokio::sync::{mpsc, oneshot};
+
+use super::Log;
+use crate::{
+    broker::{Reservation, Result, group::let_others_join, signals::Announcer},
+    model::{Message, Name, Position, Run, Timestamp},
+    store::{self, Head, LogAppended, NewRun, PublishKey},
+};
+
+const GROUP_BYTES: usize = 4 * 1024 * 1024;
+/// A reader gets a row whole, so this bounds what fetching one message costs.
+const RUN_BYTES: usize = 256 * 1024;
+
+/// One request's messages, stored all or none and in order.
+pub struct Publication {
+    pub messages: Vec<Outgoing>,
+    pub deliver_at: Option<Timestamp>,
+    /// Makes a repeat of the whole request store nothing.
+    pub key: Option<PublishKey>,
+    /// Held until the commit, also when the caller leaves.
+    pub _memory: Reservation,
+}
+
+pub struct Outgoing {
+    pub message_type: Name,
+    pub message: Message,
+    /// Makes a repeat of this message store nothing.
+    pub key: Option<Box<PublishKey>>,
+}
+
+pub enum Published {
+    Now,
+    /// The request's key was used before, for the request that this describes.
+    Before(PublishKey),
+}
+
+pub struct Waiting {
+    pub publication: Publication,
+    pub reply: oneshot::Sender<Result<Published>>,
+}
+
+impl Publication {
+    fn keys(&self) -> impl Iterator<Item = &PublishKey> {
+        self.key.iter().chain(self.messages.iter().filter_map(|outgoing| outgoing.key.as_deref()))
+    }
+}
+
+pub struct Writer {
+    log: Arc<Log>,
+    announcer: Arc<Announcer>,
+    key_seconds: u32,
+    waiting: VecDeque<Waiting>,
+}
+
+impl Writer {
+    pub fn new(log: Arc<Log>, announcer: Arc<Announcer>, key_seconds: u32) -> Self {
+        Self { log, announcer, key_seconds, waiting: VecDeque::new() }
+    }
+
+    pub async fn run(mut self, mut queue: mpsc::UnboundedReceiver<Waiting>) {
+        let mut last_size = 0;
+        loop {
+            if self.waiting.is_empty() {
+                let Some(first) = queue.recv().await else { return };
+                self.waiting.push_back(first);
+                let_others_join(&queue, last_size).await;
+            }
+            self.waiting.extend(std::iter::from_fn(|| queue.try_recv().ok()));
+            let mut group = self.next_group();
+            last_size = group.len();
+            if let Err(error) = self.commit(&mut group).await {
+                if matches!(error, store::Error::TimedOut) {
+                    // Those queued behind it would only wait for the same answer.
+                    group.extend(self.waiting.drain(..).chain(std::iter::from_fn(|| queue.try_recv().ok())));
+                }
+                group.into_iter().for_each(|waiting| _ = waiting.reply.send(Err(error.clone().into())));
+            }
+        }
+    }
+
+    /// A publication that shares a key with one in the group waits for the next group, which finds the key stored.
+    /// So does one whose system has filled a group, so that a flood cannot keep others waiting.
+    fn next_group(&mut self) -> Vec<Waiting> {
+        let (mut group, mut keys) = (Vec::new(), HashSet::new());
+        let mut bytes_by_system = foldhash::HashMap::<Name, usize>::default();
+        let mut bytes = 0;
+        for mut waiting in std::mem::take(&mut self.waiting) {
+            let publication = &mut waiting.publication;
+            let system = publication.messages.first().map(|outgoing| outgoing.message.publisher.clone());
+            let own_bytes = system.map(|system| bytes_by_system.entry(system).or_default());
+            let is_full =
+                own_bytes.as_ref().is_some_and(|own| **own >= GROUP_BYTES) || bytes >= 4 * GROUP_BYTES;
+            if is_full || publication.keys().any(|key| keys.contains(&key.key)) {
+                self.waiting.push_back(waiting);
+                continue;
+            }
+            keys.extend(publication.key.iter().map(|key| key.key.clone()));
+            publication
+                .messages
+                .retain(|outgoing| outgoing.key.as_ref().is_none_or(|key| keys.insert(key.key.clone())));
+            let size: usize = publication.messages.iter().map(|outgoing| outgoing.message.bytes()).sum();
+            own_bytes.into_iter().for_each(|own| *own += size);
+            bytes += size;
+            group.push(waiting);
+        }
+        // Fewer, longer runs. Requests that wait together have no order to keep, and the sort is stable.
+        fn first_type(waiting: &Waiting) -> Option<&Name> {
+            waiting.publication.messages.first().map(|outgoing| &outgoing.message_type)
+        }
+        group.sort_by(|left, right| first_type(left).cmp(&first_type(right)));
+        group
+    }
+
+    /// Answers and removes every member of the group, unless it fails.
+    async fn commit(&self, group: &mut Vec<Waiting>) -> store::Result<()> {
+        loop {
+            let runs = cut_into_runs(group);
+            let keys: Vec<_> = group.iter().flat_map(|waiting| waiting.publication.keys()).collect();
+            if runs.is_empty() && keys.is_empty() {
+                group.drain(..).for_each(|waiting| _ = waiting.reply.send(Ok(Published::Now)));
+                return Ok(());
+            }
+            match self.log.store.append(self.log.topic, &runs, &keys, self.key_seconds).await? {
+                LogAppended::KeysTaken(taken) => leave_out(group, taken),
+                LogAppended::Stored { server, previous_head, accepted_at } => {
+                    let sizes = runs
+                        .iter()
+                        .filter(|run| run.deliver_at.is_none())
+                        .map(|run| run.messages.len())
+                        .collect();
+                    let head = Head { server, position: previous_head };
+                    self.finish(std::mem::take(group), sizes, head, accepted_at);
+                    return Ok(());
+                }
+            }
+        }
+    }
+
+    /// Caches what was stored before answering, so that a publisher's next receive finds it.
+    fn finish(&self, mut group: Vec<Waiting>, run_sizes: Vec<usize>, mut head: Head, accepted_at: Timestamp) {
+        if group.iter().any(|waiting| waiting.publication.deliver_at.is_some()) {
+            self.announcer.scheduled();
+        }
+        let publications = group.iter_mut().map(|waiting| &mut waiting.publication);
+        let stored = publications.filter(|publication| publication.deliver_at.is_none());
+        let mut messages = stored.flat_map(|publication| publication.messages.drain(..)).peekable();
+        let mut runs = Vec::with_capacity(run_sizes.len());
+        for size in run_sizes {
+            let Some(message_type) = messages.peek().map(|outgoing| outgoing.message_type.clone()) else {
+                break;
+            };
+            let mut run = Vec::with_capacity(size);
+            run.extend(messages.by_ref().take(size).map(|outgoing| outgoing.message));
+            runs.push(Arc::new(Run::new(head.position + 1, accepted_at, message_type, run)));
+            head.position += size as Position;
+        }
+        drop(messages);
+        self.log.absorb(head, &runs);
+        self.announcer.head_moved(self.log.topic, head);
+        group.into_iter().for_each(|waiting| _ = waiting.reply.send(Ok(Published::Now)));
+    }
+}
+
+fn cut_into_runs(group: &[Waiting]) -> Vec<NewRun<'_>> {
+    let mut runs: Vec<NewRun<'_>> = Vec::new();
+    for Publication { messages, deliver_at, .. } in group.iter().map(|waiting| &waiting.publication) {
+        for Outgoing { message_type, message, .. } in messages {
+            let bytes = message.bytes();
+            match runs.last_mut() {
+                Some(run)
+                    if run.message_type == message_type
+                        && run.deliver_at == *deliver_at
+                        && run.bytes + bytes <= RUN_BYTES =>
+                {
+                    run.messages.push(message);
+                    run.bytes += bytes;
+                }
+                _ => runs.push(NewRun {
+                    message_type,
+                    deliver_at: *deliver_at,
+                    messages: vec![message],
+                    bytes,
+                }),
+            }
+        }
+    }
+    runs
+}
+
+fn leave_out(group: &mut Vec<Waiting>, taken: Vec<PublishKey>) {
+    let mut taken: HashMap<Vec<u8>, PublishKey> =
+        taken.into_iter().map(|key| (key.key.clone(), key)).collect();
+    for mut waiting in std::mem::take(group) {
+        if let Some(earlier) = waiting.publication.key.as_ref().and_then(|key| taken.remove(&key.key)) {
+            _ = waiting.reply.send(Ok(Published::Before(earlier)));
+        } else {
+            waiting
+                .publication
+                .messages
+                .retain(|outgoing| outgoing.key.as_ref().is_none_or(|key| !taken.contains_key(&key.key)));
+            group.push(waiting);
+        }
+    }
+}

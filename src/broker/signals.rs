@@ -1,0 +1,202 @@
+//! Waking across gateways. Notifications make it prompt; the poll makes it certain, and also keeps
+//! the clock and moves scheduled messages into the log.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
+
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use tokio::{
+    sync::Notify,
+    task::JoinSet,
+    time::{Instant, sleep, timeout},
+};
+
+use super::{Broker, subscription::Command};
+use crate::{
+    model::Position,
+    store::{self, Head, SubscriptionId, TopicId},
+};
+
+const NOTIFY_GAP: Duration = Duration::from_millis(10);
+/// A gateway hears its own notifications, so a longer silence than this means that `LISTEN` is deaf.
+const HEARTBEAT: Duration = Duration::from_secs(3);
+const DEAF_AFTER: Duration = Duration::from_secs(5);
+const POLL: Duration = Duration::from_secs(1);
+const POLL_WHILE_DEAF: Duration = Duration::from_millis(25);
+const RETRY: Duration = Duration::from_millis(250);
+/// Keeps a payload under PostgreSQL's 8,000 bytes.
+const MAX_ANNOUNCED: usize = 100;
+const DUE_BYTES: usize = 8 * 1024 * 1024;
+
+#[derive(Default, Serialize, Deserialize)]
+struct News {
+    gateway: u32,
+    /// Each with its server's start time.
+    heads: BTreeMap<TopicId, (i64, Position)>,
+    journals: BTreeSet<SubscriptionId>,
+    /// Too much changed to list, or a message was scheduled.
+    poll: bool,
+}
+
+/// Collects what this gateway has committed since its last notification.
+#[derive(Default)]
+pub struct Announcer {
+    news: Mutex<News>,
+    pending: Notify,
+    poll_now: Notify,
+}
+
+impl Announcer {
+    pub fn head_moved(&self, topic: TopicId, head: Head) {
+        self.add(|news| _ = news.heads.insert(topic, (head.server.0, head.position)));
+    }
+
+    pub fn journal_moved(&self, subscription: SubscriptionId) {
+        self.add(|news| _ = news.journals.insert(subscription));
+    }
+
+    /// The poll learns when the next scheduled message is due.
+    pub fn scheduled(&self) {
+        self.poll_now.notify_one();
+    }
+
+    fn add(&self, change: impl FnOnce(&mut News)) {
+        let mut news = self.news.lock();
+        if news.heads.len() + news.journals.len() < MAX_ANNOUNCED {
+            change(&mut news);
+        } else {
+            news.poll = true;
+        }
+        self.pending.notify_one();
+    }
+}
+
+struct Signals {
+    broker: Arc<Broker>,
+    gateway: u32,
+    hearing: AtomicBool,
+}
+
+pub fn start(broker: &Arc<Broker>, tasks: &mut JoinSet<()>) {
+    let signals =
+        Arc::new(Signals { broker: broker.clone(), gateway: rand::random(), hearing: false.into() });
+    tasks.spawn(signals.clone().announce());
+    tasks.spawn(signals.clone().listen());
+    tasks.spawn(signals.poll());
+}
+
+impl Signals {
+    async fn announce(self: Arc<Self>) {
+        let announcer = &self.broker.announcer;
+        loop {
+            _ = timeout(HEARTBEAT, announcer.pending.notified()).await;
+            let news = News { gateway: self.gateway, ..std::mem::take(&mut *announcer.news.lock()) };
+            // A notification that is lost costs only time: the poll finds the change.
+            _ = self.broker.store.notify(&serde_json::json!(news).to_string()).await;
+            sleep(NOTIFY_GAP).await;
+        }
+    }
+
+    async fn listen(self: Arc<Self>) {
+        let mut reported = false;
+        loop {
+            match self.broker.store.listen().await {
+                Ok(None) => {
+                    return tracing::info!(
+                        "behind a transaction pooler, so other gateways are heard by polling"
+                    );
+                }
+                Ok(Some(mut listener)) => {
+                    self.broker.announcer.pending.notify_one();
+                    while let Ok(Some(payload)) = timeout(DEAF_AFTER, listener.next()).await {
+                        self.hearing.store(true, Ordering::Relaxed);
+                        if std::mem::take(&mut reported) {
+                            tracing::info!("LISTEN works again");
+                        }
+                        self.hear(&payload);
+                    }
+                }
+                Err(_) => {}
+            }
+            self.hearing.store(false, Ordering::Relaxed);
+            self.broker.announcer.poll_now.notify_one();
+            if !std::mem::replace(&mut reported, true) {
+                tracing::warn!("LISTEN hears nothing; delivery goes on by polling");
+            }
+            sleep(POLL).await;
+        }
+    }
+
+    fn hear(&self, payload: &str) {
+        let Some(news) =
+            serde_json::from_str::<News>(payload).ok().filter(|news| news.gateway != self.gateway)
+        else {
+            return;
+        };
+        for log in self.broker.logs.values() {
+            if let Some(&(server, position)) = news.heads.get(&log.topic) {
+                log.observe(Head { server: crate::model::Timestamp(server), position });
+            }
+        }
+        if !news.journals.is_empty() {
+            for (_, mailbox) in self.broker.subscriptions.find(|seen| news.journals.contains(&seen.id)) {
+                _ = mailbox.send(Command::JournalMoved);
+            }
+        }
+        if news.poll {
+            self.broker.announcer.poll_now.notify_one();
+        }
+    }
+
+    async fn poll(self: Arc<Self>) {
+        let mut away = false;
+        loop {
+            let outcome = self.poll_once().await;
+            match (&outcome, std::mem::replace(&mut away, outcome.is_err())) {
+                (Err(error), false) => tracing::error!(%error, "the database is away"),
+                (Ok(_), true) => tracing::info!("the database is back"),
+                _ => {}
+            }
+            let pause = outcome.unwrap_or(RETRY);
+            if !pause.is_zero() {
+                let started = Instant::now();
+                _ = timeout(pause, self.broker.announcer.poll_now.notified()).await;
+                sleep(POLL_WHILE_DEAF.min(pause).saturating_sub(started.elapsed())).await;
+            }
+        }
+    }
+
+    /// Returns how long to wait for the next poll.
+    async fn poll_once(&self) -> store::Result<Duration> {
+        let broker = &self.broker;
+        let logs: Vec<_> = broker.logs.values().collect();
+        let topics: Vec<_> = logs.iter().map(|log| log.topic).collect();
+        let waiting = broker.subscriptions.find(|seen| seen.has_waiters);
+        let subscriptions: Vec<_> = waiting.iter().map(|(seen, _)| seen.id).collect();
+
+        let asked = Instant::now();
+        let pulse = broker.store.pulse(&topics, &subscriptions).await?;
+        broker.clock.observe(pulse.now, asked);
+        for (log, position) in logs.iter().zip(pulse.heads) {
+            log.observe(Head { server: pulse.server, position });
+        }
+        for ((seen, mailbox), end) in waiting.iter().zip(pulse.journal_ends) {
+            if end != Some(seen.last_entry) {
+                _ = mailbox.send(Command::JournalMoved);
+            }
+        }
+        for log in logs.iter().filter(|log| pulse.due_topics.contains(&log.topic)) {
+            broker.store.append_due(log.topic, DUE_BYTES).await?;
+            broker.announcer.head_moved(log.topic, log.refresh().await?);
+        }
+        let pause = if self.hearing.load(Ordering::Relaxed) { POLL } else { POLL_WHILE_DEAF };
+        Ok(pulse.next_due_at.map_or(pause, |due| due.since(pulse.now).min(pause)))
+    }
+}

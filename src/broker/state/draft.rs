@@ -1,0 +1,382 @@
+//! The delivery rules. Each decision changes the state at once and is noted for the next entry.
+
+use std::{ops::Deref, sync::Arc};
+
+use super::{Change, Core, Held, HeldMessages, Record, State, Status, Step};
+use crate::model::{
+    Position, Timestamp,
+    dead_letter::{DeadLetterId, Effects, Fate, NewDeadLetter, Reason},
+    subscription::{EntryId, Epoch, Settings, Slot, Source},
+};
+
+/// Passing over messages is not worth a commit of its own until a restart would reread this many.
+const UNWRITTEN_POSITIONS: i64 = 10_000;
+const MAX_EARLIER_FILTERS: usize = 100;
+
+/// Names one delivery: what a message token says.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Ticket {
+    pub slot: Slot,
+    pub lock: EntryId,
+    pub epoch: Epoch,
+}
+
+/// A message that has been read and has passed the filter.
+pub struct Offer {
+    pub slot: Slot,
+    pub accepted_at: Timestamp,
+    pub key: Option<u64>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Settlement {
+    Acknowledge,
+    Release { delay_seconds: u32 },
+    Renew { lock_seconds: Option<u32> },
+    Reject { detail: Option<String> },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Settled {
+    Now,
+    /// The call was a repeat, and changed nothing.
+    Before,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
+pub enum Refusal {
+    #[error("The message token is not one that this subscription issued; pass it on unchanged.")]
+    Invalid,
+    #[error(
+        "The message token is from before this subscription last sought or was re-created; receive again."
+    )]
+    Outdated,
+    #[error("The lock ran out and the message was delivered again; renew sooner or raise lockSeconds.")]
+    Overtaken,
+    #[error("The message is no longer locked; receive it again.")]
+    Unlocked,
+    #[error("The message has already been acknowledged.")]
+    Acknowledged,
+    #[error("The message is a dead letter now; redrive it to receive it again.")]
+    DeadLetter,
+}
+
+/// The state, with the changes that have been decided but not yet committed.
+#[derive(Debug)]
+pub struct Draft {
+    state: State,
+    entry: EntryId,
+    changes: Vec<Change>,
+    pub effects: Effects,
+    committed: Core,
+    undo: Vec<Undo>,
+}
+
+#[derive(Debug)]
+enum Undo {
+    One(Slot, Option<Held>),
+    All(Box<HeldMessages>),
+}
+
+impl Deref for Draft {
+    type Target = State;
+
+    fn deref(&self) -> &State {
+        &self.state
+    }
+}
+
+impl Draft {
+    /// `entry` is the id that the next entry will have.
+    pub fn new(state: State, entry: EntryId) -> Self {
+        Self {
+            committed: state.core.clone(),
+            state,
+            entry,
+            changes: Vec::new(),
+            effects: Effects::default(),
+            undo: Vec::new(),
+        }
+    }
+
+    pub fn entry(&self) -> EntryId {
+        self.entry
+    }
+
+    pub fn is_worth_writing(&self) -> bool {
+        !self.effects.is_empty()
+            || self.changes.iter().any(|change| !matches!(change, Change::Advance(_)))
+            || self.cursor(Source::Log) - self.committed.cursors[Source::Log as usize] >= UNWRITTEN_POSITIONS
+    }
+
+    pub fn record(&self) -> Record {
+        Record::Changes(self.changes.clone())
+    }
+
+    /// The entry has been written.
+    pub fn commit(&mut self, next_entry: EntryId) {
+        *self = Self::new(std::mem::take(&mut self.state), next_entry);
+    }
+
+    /// The state as it was last committed.
+    pub fn abandon(mut self) -> State {
+        for undo in self.undo.into_iter().rev() {
+            match undo {
+                Undo::One(slot, held) => _ = self.state.held.put(slot, held),
+                Undo::All(held) => self.state.held = *held,
+            }
+        }
+        self.state
+            .held
+            .set_ordered(self.committed.settings.as_ref().is_some_and(|settings| settings.ordered));
+        State { core: self.committed, held: self.state.held }
+    }
+
+    /// Fails if too many replaced filters still have messages to judge.
+    pub fn configure(&mut self, settings: Settings, now: Timestamp, head: Position) -> Result<(), String> {
+        if self.settings().is_some_and(|current| **current == settings) {
+            return Ok(());
+        }
+        if self.core.earlier_filters.len() >= MAX_EARLIER_FILTERS
+            && self.filter_at(Position::MAX) != settings.filter.as_ref()
+        {
+            return Err(format!(
+                "the backlog spans {MAX_EARLIER_FILTERS} filters already; receive it, or seek, first"
+            ));
+        }
+        self.effects.settings = Some(settings.clone());
+        self.change(Change::Configure { settings: Arc::new(settings), now, head });
+        Ok(())
+    }
+
+    pub fn restart(&mut self, cursor: Position) {
+        self.effects.restart_after = Some(cursor);
+        self.forget_held(Change::Restart(cursor));
+    }
+
+    pub fn remove(&mut self) {
+        self.effects.removed = true;
+        self.forget_held(Change::Remove);
+    }
+
+    pub fn redrive(&mut self, ids: Vec<DeadLetterId>) {
+        self.effects.redrive_after = self.last_redriven();
+        self.change(Change::Redrive(ids.len() as u32));
+        self.effects.redrive = ids;
+    }
+
+    /// Moves a cursor over messages that are not for this subscription.
+    pub fn pass(&mut self, slot: Slot) {
+        if slot.position > self.cursor(slot.source) {
+            if matches!(self.changes.last(), Some(Change::Advance(last)) if last.source == slot.source) {
+                self.changes.pop();
+            }
+            self.change(Change::Advance(slot));
+        }
+    }
+
+    /// Holds a message for delivery, unless it has outlived its time or lies at or below `floor`.
+    pub fn admit(&mut self, offer: &Offer, now: Timestamp, floor: Position) {
+        if self.is_expired(offer.slot, offer.accepted_at, now, floor) {
+            self.pass(offer.slot);
+            self.note_dead_letter(offer.slot, 0, None, Reason::Expired, None);
+        } else {
+            self.step(offer.slot, Step::Hold { accepted_at: offer.accepted_at, key: offer.key });
+        }
+    }
+
+    /// Locks the next ready message and returns its delivery count, or dead-letters it if it has expired.
+    pub fn lock(&mut self, slot: Slot, now: Timestamp, lock_seconds: Option<u32>) -> Option<(Ticket, u32)> {
+        let held = self.held.get(slot)?;
+        if self.is_expired(slot, held.accepted_at, now, 0) {
+            self.dead_letter(slot, None, Reason::Expired, None);
+            return None;
+        }
+        self.step(slot, Step::Lock(self.lock_end(now, lock_seconds)));
+        Some((Ticket { slot, lock: self.entry, epoch: self.epoch() }, held.deliveries + 1))
+    }
+
+    /// Takes back a delivery that never reached its caller.
+    pub fn take_back(&mut self, ticket: Ticket) {
+        let held = self.held.get(ticket.slot).filter(|held| held.lock == ticket.lock);
+        if held.is_some_and(|held| matches!(held.status, Status::Locked(_))) {
+            self.step(ticket.slot, Step::Return);
+        }
+    }
+
+    /// `fate` is the committed dead letter of the ticket's message, if it has one.
+    pub fn settle(
+        &mut self,
+        ticket: Ticket,
+        how: &Settlement,
+        now: Timestamp,
+        fate: Option<Fate>,
+    ) -> Result<Settled, Refusal> {
+        if ticket.epoch != self.epoch() {
+            return Err(Refusal::Outdated);
+        }
+        let slot = ticket.slot;
+        let Some(held) = self.held.get(slot) else { return self.settle_late(ticket, how, fate) };
+        if held.lock != ticket.lock {
+            return Err(Refusal::Overtaken);
+        }
+        match (how, held.status) {
+            (Settlement::Acknowledge, _) => self.acknowledge(slot),
+            (Settlement::Reject { detail }, _) => {
+                self.dead_letter(slot, Some(held.lock), Reason::Rejected, detail.clone())
+            }
+            (Settlement::Renew { lock_seconds }, Status::Locked(until)) if until > now => {
+                self.step(slot, Step::Become(Status::Locked(self.lock_end(now, *lock_seconds).max(until))));
+            }
+            (Settlement::Renew { .. }, _) => return Err(Refusal::Unlocked),
+            (Settlement::Release { delay_seconds: 0 }, Status::Locked(_)) => {
+                self.unlock(slot, None, Status::Waiting)
+            }
+            (Settlement::Release { delay_seconds }, Status::Locked(_)) => {
+                self.unlock(slot, None, Status::Delayed(now.plus_seconds(*delay_seconds)));
+            }
+            (Settlement::Release { .. }, _) => return Ok(Settled::Before),
+        }
+        Ok(Settled::Now)
+    }
+
+    /// Ends the locks and delays that are due, stopping early once there are `max_dead_letters`.
+    pub fn run_timers(&mut self, now: Timestamp, max_dead_letters: usize) {
+        while let Some((_, slot)) = self.held.next_timer().filter(|(at, _)| *at <= now) {
+            if self.effects.dead_letters.len() >= max_dead_letters {
+                break;
+            }
+            match self.held.get(slot) {
+                Some(Held { status: Status::Locked(_), lock, .. }) => {
+                    self.unlock(slot, Some(lock), Status::Waiting)
+                }
+                _ => self.step(slot, Step::Become(Status::Waiting)),
+            }
+        }
+    }
+
+    /// Dead-letters up to `most` held messages that have expired. A lock outlasts the time to live,
+    /// but not the floor; its holder can then still acknowledge.
+    pub fn expire_held(&mut self, now: Timestamp, floor: Position, most: usize) {
+        let expired = self.held.iter().filter_map(|(slot, held)| {
+            let locked = matches!(held.status, Status::Locked(_));
+            let judged_at = if locked { held.accepted_at } else { now };
+            self.is_expired(slot, held.accepted_at, judged_at, floor)
+                .then_some((slot, locked.then_some(held.lock)))
+        });
+        let mut expired: Vec<_> = expired.collect();
+        expired.sort_unstable();
+        for (slot, lock) in expired.into_iter().take(most) {
+            self.dead_letter(slot, lock, Reason::Expired, None);
+        }
+    }
+
+    /// A redriven message is kept until it is settled, however old it is.
+    pub fn is_expired(&self, slot: Slot, accepted_at: Timestamp, now: Timestamp, floor: Position) -> bool {
+        let outlived =
+            |settings: &Arc<Settings>| accepted_at.plus_seconds(settings.time_to_live_seconds) <= now;
+        slot.source == Source::Log && (slot.position <= floor || self.settings().is_some_and(outlived))
+    }
+
+    fn settle_late(
+        &mut self,
+        ticket: Ticket,
+        how: &Settlement,
+        fate: Option<Fate>,
+    ) -> Result<Settled, Refusal> {
+        let unwritten = self.effects.dead_letters.iter().position(|letter| letter.slot == ticket.slot);
+        let fate = fate.filter(|fate| !self.effects.withdrawn.contains(&fate.id));
+        let letter = unwritten
+            .map(|index| &self.effects.dead_letters[index])
+            .map(|letter| (letter.lock, letter.reason));
+        let Some((lock, reason)) = letter.or(fate.map(|fate| (fate.lock, fate.reason))) else {
+            return if matches!(how, Settlement::Acknowledge) {
+                Ok(Settled::Before)
+            } else {
+                Err(Refusal::Acknowledged)
+            };
+        };
+        match (how, reason) {
+            _ if lock != Some(ticket.lock) => Err(Refusal::DeadLetter),
+            (Settlement::Reject { .. }, Reason::Rejected) => Ok(Settled::Before),
+            (Settlement::Acknowledge, Reason::TooManyDeliveries | Reason::Expired) => {
+                if let Some(index) = unwritten {
+                    self.effects.dead_letters.remove(index);
+                    self.note_acknowledged(ticket.slot);
+                } else {
+                    self.effects.withdrawn.extend(fate.map(|fate| fate.id));
+                }
+                Ok(Settled::Now)
+            }
+            _ => Err(Refusal::DeadLetter),
+        }
+    }
+
+    fn lock_end(&self, now: Timestamp, lock_seconds: Option<u32>) -> Timestamp {
+        now.plus_seconds(
+            lock_seconds.or(self.settings().map(|settings| settings.lock_seconds)).unwrap_or_default(),
+        )
+    }
+
+    fn acknowledge(&mut self, slot: Slot) {
+        self.step(slot, Step::Settle);
+        self.note_acknowledged(slot);
+    }
+
+    fn note_acknowledged(&mut self, slot: Slot) {
+        if slot.source == Source::Redriven {
+            self.effects.settled_redriven.push(slot.position);
+        }
+    }
+
+    fn unlock(&mut self, slot: Slot, ran_out: Option<EntryId>, status: Status) {
+        let deliveries = self.held.get(slot).map_or(0, |held| held.deliveries);
+        if self.settings().is_some_and(|settings| deliveries >= settings.max_delivery_count) {
+            self.dead_letter(slot, ran_out, Reason::TooManyDeliveries, None);
+        } else {
+            self.step(slot, Step::Become(status));
+        }
+    }
+
+    fn dead_letter(&mut self, slot: Slot, lock: Option<EntryId>, reason: Reason, detail: Option<String>) {
+        let deliveries = self.held.get(slot).map_or(0, |held| held.deliveries);
+        self.step(slot, Step::Settle);
+        self.note_dead_letter(slot, deliveries, lock, reason, detail);
+    }
+
+    fn note_dead_letter(
+        &mut self,
+        slot: Slot,
+        deliveries: u32,
+        lock: Option<EntryId>,
+        reason: Reason,
+        detail: Option<String>,
+    ) {
+        let epoch = self.epoch();
+        self.effects.dead_letters.push(NewDeadLetter { slot, lock, epoch, deliveries, reason, detail });
+    }
+
+    fn step(&mut self, slot: Slot, step: Step) {
+        let before = self.state.step(self.entry, slot, step);
+        self.undo.push(Undo::One(slot, before));
+        match self.changes.last_mut() {
+            Some(Change::Step { first, count, step: same })
+                if *same == step
+                    && slot == (Slot { position: first.position + i64::from(*count), ..*first }) =>
+            {
+                *count += 1;
+            }
+            _ => self.changes.push(Change::Step { first: slot, count: 1, step }),
+        }
+    }
+
+    fn forget_held(&mut self, change: Change) {
+        self.undo.push(Undo::All(Box::new(std::mem::take(&mut self.state.held))));
+        self.change(change);
+    }
+
+    fn change(&mut self, change: Change) {
+        self.state.apply(self.entry, &change);
+        self.changes.push(change);
+    }
+}

@@ -1,0 +1,88 @@
+//! The journal's stored format: a version byte, then postcard. Postcard numbers variants and fields
+//! by their order, so a change to these types or to those they contain needs a new version.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Core, Held, Status};
+use crate::model::{
+    Position, Timestamp,
+    subscription::{Settings, Slot},
+};
+
+const VERSION: u8 = 1;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Record {
+    Changes(Vec<Change>),
+    Snapshot(Core, Vec<(Slot, Held)>),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Change {
+    /// The same step for `count` consecutive messages, so that a batch takes a few bytes.
+    Step {
+        first: Slot,
+        count: u32,
+        step: Step,
+    },
+    /// Passes over everything up to here.
+    Advance(Slot),
+    /// That many more redriven messages are waiting to be read.
+    Redrive(u32),
+    /// A new filter judges only the positions above `head`.
+    Configure {
+        #[serde(with = "as_json")]
+        settings: Arc<Settings>,
+        now: Timestamp,
+        head: Position,
+    },
+    /// Forgets what is held and reads on from above this position.
+    Restart(Position),
+    Remove,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Step {
+    Hold {
+        accepted_at: Timestamp,
+        key: Option<u64>,
+    },
+    Lock(Timestamp),
+    Become(Status),
+    /// Unlocks without counting the delivery.
+    Return,
+    /// Acknowledged, or a dead letter.
+    Settle,
+}
+
+impl Record {
+    pub fn encode(&self) -> Vec<u8> {
+        postcard::to_extend(self, vec![VERSION]).expect("a record has no part that fails to serialize")
+    }
+
+    pub fn decode(bytes: &[u8]) -> Result<Self, String> {
+        match bytes.split_first() {
+            Some((&VERSION, record)) => {
+                postcard::from_bytes(record).map_err(|error| format!("damaged journal entry: {error}"))
+            }
+            _ => Err("a newer Postern wrote this journal; upgrade this gateway".into()),
+        }
+    }
+}
+
+/// Settings are kept as JSON inside the record, so that they can gain keys without a new version.
+pub mod as_json {
+    use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
+
+    pub fn serialize<T: Serialize, S: Serializer>(value: &T, serializer: S) -> Result<S::Ok, S::Error> {
+        serde_json::to_string(value).map_err(ser::Error::custom)?.serialize(serializer)
+    }
+
+    pub fn deserialize<'de, T: de::DeserializeOwned, D: Deserializer<'de>>(
+        deserializer: D,
+    ) -> Result<T, D::Error> {
+        serde_json::from_str(&String::deserialize(deserializer)?).map_err(de::Error::custom)
+    }
+}

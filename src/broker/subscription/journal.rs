@@ -1,0 +1,149 @@
+//! A subscription's state as of a known journal entry: catching up with the journal, and adding to it.
+
+use crate::{
+    broker::{
+        Broker, Result,
+        state::{Draft, Record, State},
+    },
+    model::subscription::{Address, EntryId, Source},
+    store::{self, Append, Appended, Entry, JournalLock, Server, SubscriptionId, TopicId},
+};
+
+/// A snapshot is due once replaying would cost about as much as loading one.
+const SNAPSHOT_AFTER_ENTRIES: i64 = 256;
+const SNAPSHOT_AFTER_BYTES: usize = 1024 * 1024;
+const HELD_PER_ENTRY: usize = 16;
+
+pub struct Journal {
+    pub id: SubscriptionId,
+    pub topic: TopicId,
+    pub server: Server,
+    pub last_entry: EntryId,
+    pub draft: Draft,
+    last_number: i64,
+    snapshot_number: i64,
+    bytes_since_snapshot: usize,
+}
+
+impl Journal {
+    /// Reads the journal, or what `known` lacks of it. `None` if the address has never been used.
+    pub async fn load(broker: &Broker, address: &Address, mut known: Option<Self>) -> Result<Option<Self>> {
+        let topic = broker.logs[&address.topic].topic;
+        loop {
+            let from = known.as_ref().map_or(0, |known| known.last_number);
+            let rows = broker.store.read_journal(topic, address, from).await?;
+            let Some(id) = rows.subscription else { return Ok(None) };
+            let first = rows.entries.first();
+            let continues = |known: &Self| {
+                (known.id, known.server, Some(known.last_entry))
+                    == (id, rows.server, first.map(|entry| entry.id))
+            };
+            if let Some(known) = known.take().filter(continues) {
+                return known.replay(&rows.entries[1..]).map(Some);
+            }
+            // The known entry is gone, so only a read that starts at a snapshot will do.
+            if from == 0
+                || first.is_some_and(|entry| matches!(Record::decode(&entry.body), Ok(Record::Snapshot(..))))
+            {
+                return Self::empty(id, topic, rows.server).replay(&rows.entries).map(Some);
+            }
+        }
+    }
+
+    fn empty(id: SubscriptionId, topic: TopicId, server: Server) -> Self {
+        let draft = Draft::new(State::default(), 0);
+        Self {
+            id,
+            topic,
+            server,
+            last_entry: 0,
+            draft,
+            last_number: 0,
+            snapshot_number: 0,
+            bytes_since_snapshot: 0,
+        }
+    }
+
+    /// Commits the draft. One with nothing worth writing stays as it is, and only has the journal's
+    /// end confirmed if `confirm` is set. After a conflict the journal must be loaded again.
+    pub async fn write(
+        &mut self,
+        broker: &Broker,
+        lock: Option<JournalLock<'_>>,
+        confirm: bool,
+    ) -> Result<Appended> {
+        let mut append = Append {
+            subscription: self.id,
+            server: self.server,
+            last_id: self.last_entry,
+            id: self.draft.entry(),
+            body: None,
+        };
+        if !self.draft.is_worth_writing() {
+            if let Some(lock) = lock {
+                lock.release().await?;
+            }
+            return Ok(appended(!confirm || broker.journal_writer.append(append).await?));
+        }
+
+        let is_snapshot = self.is_snapshot_due();
+        let body = if is_snapshot { self.draft.snapshot() } else { self.draft.record() }.encode();
+        let bytes = body.len();
+        append.body = Some(body);
+        let effects = &self.draft.effects;
+        let outcome = if lock.is_none() && effects.is_empty() && !is_snapshot {
+            appended(broker.journal_writer.append(append).await?)
+        } else {
+            let from_log = effects.dead_letters.iter().filter(|letter| letter.slot.source == Source::Log);
+            let positions: Vec<_> = from_log.map(|letter| letter.slot.position).collect();
+            if !positions.is_empty() {
+                broker.store.keep_messages(self.topic, &positions).await?;
+            }
+            let replaced = is_snapshot.then_some(self.snapshot_number..self.last_number + 1);
+            broker.store.append_entry(lock, &append, effects, replaced).await?
+        };
+        if let Appended::Yes { .. } = outcome {
+            self.last_entry = self.draft.entry();
+            self.count(self.last_number + 1, bytes, is_snapshot);
+            self.draft.commit(new_entry_id());
+            broker.announcer.journal_moved(self.id);
+        }
+        Ok(outcome)
+    }
+
+    fn replay(mut self, entries: &[Entry]) -> Result<Self> {
+        let mut state = std::mem::replace(&mut self.draft, Draft::new(State::default(), 0)).abandon();
+        for entry in entries {
+            let record =
+                Record::decode(&entry.body).map_err(|problem| store::Error::Refused(problem.into()))?;
+            self.last_entry = entry.id;
+            self.count(entry.number, entry.body.len(), matches!(record, Record::Snapshot(..)));
+            state.replay(entry.id, record);
+        }
+        Ok(Self { draft: Draft::new(state, new_entry_id()), ..self })
+    }
+
+    fn count(&mut self, number: i64, bytes: usize, is_snapshot: bool) {
+        self.last_number = number;
+        self.bytes_since_snapshot += bytes;
+        if is_snapshot {
+            (self.snapshot_number, self.bytes_since_snapshot) = (number, 0);
+        }
+    }
+
+    fn is_snapshot_due(&self) -> bool {
+        let held = self.draft.held_count();
+        self.last_number == 0
+            || self.last_number - self.snapshot_number
+                >= SNAPSHOT_AFTER_ENTRIES.max((held / HELD_PER_ENTRY) as i64)
+            || self.bytes_since_snapshot >= SNAPSHOT_AFTER_BYTES.max(held * 32)
+    }
+}
+
+fn appended(yes: bool) -> Appended {
+    if yes { Appended::Yes { redriven: 0 } } else { Appended::Conflict }
+}
+
+fn new_entry_id() -> EntryId {
+    rand::random::<std::num::NonZeroI64>().get()
+}

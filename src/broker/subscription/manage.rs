@@ -1,0 +1,101 @@
+//! Deciding the requests that change a subscription as a whole.
+
+use super::{
+    command::{Report, Request},
+    journal::Journal,
+    reader::{Goal, ROUND_DEAD_LETTERS, Reader},
+};
+use crate::{
+    broker::{Broker, Error, Result, log::Log},
+    model::{
+        Position, Timestamp,
+        subscription::{Address, Patch, Settings, Slot, Source, Start},
+    },
+};
+
+pub struct Manager<'a> {
+    pub broker: &'a Broker,
+    pub address: &'a Address,
+    pub log: &'a Log,
+    pub journal: &'a mut Journal,
+    pub reader: &'a mut Reader,
+}
+
+impl Manager<'_> {
+    /// Returns `false` if the request needs another round.
+    pub async fn decide(mut self, request: &Request) -> Result<bool> {
+        let subscribed = self.journal.draft.settings().is_some();
+        match request {
+            Request::Subscribe { patch, defaults } => self.subscribe(patch, defaults.as_ref()).await?,
+            Request::Inspect => self.journal.draft.run_timers(self.broker.now(), ROUND_DEAD_LETTERS),
+            _ if !subscribed => return Err(Error::NoSubscription),
+            Request::Unsubscribe => self.journal.draft.remove(),
+            Request::Seek(to) => self.restart(*to).await?,
+            Request::Redrive(ids) => self.journal.draft.redrive(ids.clone()),
+            Request::Sweep { floor, as_of } => return self.sweep(*floor, *as_of).await,
+        }
+        Ok(true)
+    }
+
+    async fn subscribe(&mut self, patch: &Patch, defaults: Option<&Settings>) -> Result<()> {
+        let current = self.journal.draft.settings().cloned();
+        let base = current.as_deref().or(defaults).ok_or(Error::NoSubscription)?;
+        let settings = patch.apply(base, defaults.unwrap_or(base)).map_err(Error::Settings)?;
+        let head = if current.is_none() {
+            self.restart(patch.start_from).await?;
+            0
+        } else {
+            self.log.refresh().await?.position
+        };
+        self.journal.draft.effects.max_subscriptions = self.broker.limits.subscriptions_per_system;
+        self.journal.draft.configure(settings, self.broker.now(), head).map_err(Error::Settings)
+    }
+
+    async fn restart(&mut self, start: Start) -> Result<()> {
+        let cursor = match start {
+            Start::Now => self.log.refresh().await?.position,
+            Start::Earliest => {
+                self.broker.store.position_before(self.log.topic, Timestamp::default()).await?
+            }
+            Start::At(time) => self.broker.store.position_before(self.log.topic, time).await?,
+        };
+        self.journal.draft.restart(cursor);
+        self.reader.forget();
+        Ok(())
+    }
+
+    async fn sweep(&mut self, floor: Position, as_of: Timestamp) -> Result<bool> {
+        let draft = &mut self.journal.draft;
+        draft.run_timers(as_of, ROUND_DEAD_LETTERS);
+        draft.expire_held(as_of, floor, ROUND_DEAD_LETTERS);
+        if draft.effects.dead_letters.len() >= ROUND_DEAD_LETTERS {
+            return Ok(false);
+        }
+        // Most sweeps end here, without reading a message.
+        let next = Slot { source: Source::Log, position: draft.cursor(Source::Log) + 1 };
+        let (_, oldest) =
+            self.broker.store.unread(self.log.topic, &self.address.message_type, next.position - 1).await?;
+        if !oldest.is_some_and(|accepted_at| draft.is_expired(next, accepted_at, as_of, floor)) {
+            return Ok(true);
+        }
+        self.log.refresh().await?;
+        self.reader.admit(self.journal, Source::Log, Goal::Unexpired { floor }, as_of).await
+    }
+}
+
+pub fn report(journal: &Journal, redriven: u64, finished: bool) -> Report {
+    let state = &journal.draft;
+    Report {
+        id: journal.id,
+        settings: state.settings().cloned(),
+        created_at: state.created_at(),
+        cursor: state.cursor(Source::Log),
+        redriven_cursor: state.cursor(Source::Redriven),
+        filtered: state.is_filtered(),
+        held: state.held_count(),
+        locked: state.locked_count(),
+        oldest_held: state.oldest_held(),
+        redriven,
+        finished,
+    }
+}

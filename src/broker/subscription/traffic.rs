@@ -1,0 +1,229 @@
+//! The receives and settlements that wait on a subscription, decided together as one entry.
+//! A decision may be thrown away after a conflict, so nobody is answered until [`Traffic::answer`].
+
+use std::time::Duration;
+
+use foldhash::HashMap;
+use tokio::time::Instant;
+
+use super::{
+    command::{Delivery, Handover, Outcomes, Receive, Reply},
+    journal::Journal,
+    reader::{Goal, ROUND_DEAD_LETTERS, Reader},
+};
+use crate::{
+    broker::{Broker, Error, Refusal, Result, Settlement, Token, log::Log, registry::Mailbox},
+    model::{
+        Timestamp,
+        dead_letter::Fate,
+        subscription::{Slot, Source},
+    },
+};
+
+/// A receive whose time is up stays this much longer while unread messages are still being searched.
+const SEARCH_GRACE: Duration = Duration::from_secs(5);
+const ROUND_BYTES: usize = 32 * 1024 * 1024;
+
+struct Waiter {
+    receive: Receive,
+    deadline: Instant,
+    reply: Reply<Handover>,
+    answer: Option<std::result::Result<Vec<Delivery>, Refusal>>,
+}
+
+struct Settling {
+    tokens: Vec<Option<Token>>,
+    how: Settlement,
+    reply: Reply<Outcomes>,
+    outcomes: Outcomes,
+}
+
+#[derive(Default)]
+pub struct Traffic {
+    waiters: Vec<Waiter>,
+    settlements: Vec<Settling>,
+    taken_back: Vec<Token>,
+    /// The last round ran out before it had served everyone that it could.
+    pub unfinished: bool,
+    redriven_first: bool,
+}
+
+impl Traffic {
+    pub fn receive(&mut self, receive: Receive, deadline: Instant, reply: Reply<Handover>) {
+        self.waiters.push(Waiter { receive, deadline, reply, answer: None });
+    }
+
+    pub fn settle(&mut self, tokens: Vec<Option<Token>>, how: Settlement, reply: Reply<Outcomes>) {
+        self.settlements.push(Settling { tokens, how, reply, outcomes: Vec::new() });
+    }
+
+    pub fn take_back(&mut self, tokens: Vec<Token>) {
+        self.taken_back.extend(tokens);
+    }
+
+    pub fn has_waiters(&self) -> bool {
+        !self.waiters.is_empty()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.waiters.is_empty() && self.settlements.is_empty() && self.taken_back.is_empty()
+    }
+
+    pub fn next_deadline(&self) -> Option<Instant> {
+        self.waiters.iter().map(|waiter| waiter.deadline).min()
+    }
+
+    /// Returns whether anyone is about to be answered.
+    pub async fn decide(
+        &mut self,
+        broker: &Broker,
+        log: &Log,
+        journal: &mut Journal,
+        reader: &mut Reader,
+    ) -> Result<bool> {
+        let settings = journal.draft.settings().ok_or(Error::NoSubscription)?.clone();
+        self.waiters.retain(|waiter| !waiter.reply.is_closed() || waiter.receive.acknowledge.is_some());
+        self.waiters.iter_mut().for_each(|waiter| waiter.answer = None);
+        let fates = self.fates(broker, journal).await?;
+        let now = broker.now();
+        self.apply_settlements(broker, journal, &fates, now);
+        journal.draft.run_timers(now, ROUND_DEAD_LETTERS);
+
+        let (closing, time) = (broker.closing.is_cancelled(), Instant::now());
+        self.unfinished = !settings.paused && !self.serve(broker, journal, reader, now).await?;
+        if !settings.paused
+            && !self.unfinished
+            && !closing
+            && self.unserved().any(|waiter| waiter.deadline <= time)
+        {
+            // "Nothing there" must hold for what other gateways have accepted too.
+            log.refresh().await?;
+            self.unfinished = !self.serve(broker, journal, reader, now).await?;
+        }
+        let grace = if self.unfinished { SEARCH_GRACE } else { Duration::ZERO };
+        for waiter in self.unserved().filter(|waiter| closing || waiter.deadline + grace <= time) {
+            waiter.answer = Some(Ok(Vec::new()));
+        }
+        let is_owed = |waiter: &Waiter| waiter.answer.is_some() || waiter.receive.acknowledge.is_some();
+        Ok(!self.settlements.is_empty() || self.waiters.iter().any(is_owed))
+    }
+
+    /// The decision has been committed.
+    pub fn answer(&mut self, mailbox: &Mailbox) {
+        self.taken_back.clear();
+        self.settlements.drain(..).for_each(|settling| _ = settling.reply.send(Ok(settling.outcomes)));
+        for waiter in self.waiters.extract_if(.., |waiter| waiter.answer.is_some()) {
+            let answer = waiter.answer.unwrap_or(Ok(Vec::new())).map_err(Error::Token);
+            _ = waiter.reply.send(answer.map(|deliveries| Handover { deliveries, mailbox: mailbox.clone() }));
+        }
+        self.waiters.iter_mut().for_each(|waiter| waiter.receive.acknowledge = None);
+    }
+
+    pub fn fail(&mut self, error: &Error) {
+        let failed = std::mem::take(self);
+        failed.settlements.into_iter().for_each(|settling| _ = settling.reply.send(Err(error.clone())));
+        failed.waiters.into_iter().for_each(|waiter| _ = waiter.reply.send(Err(error.clone())));
+    }
+
+    fn unserved(&mut self) -> impl Iterator<Item = &mut Waiter> {
+        self.waiters.iter_mut().filter(|waiter| waiter.answer.is_none() && !waiter.reply.is_closed())
+    }
+
+    /// A token whose message is no longer held was acknowledged, unless the message is a dead letter.
+    async fn fates(&self, broker: &Broker, journal: &Journal) -> Result<HashMap<Slot, Fate>> {
+        let settled = self.settlements.iter().flat_map(|settling| settling.tokens.iter().flatten());
+        let tokens =
+            settled.chain(self.waiters.iter().filter_map(|waiter| waiter.receive.acknowledge.as_ref()));
+        let gone = tokens.filter(|token| !journal.draft.holds(token.claimed_slot()));
+        let slots: Vec<_> =
+            gone.filter_map(|token| Some(broker.sealer.open(journal.id, Some(*token)).ok()?.slot)).collect();
+        if slots.is_empty() {
+            return Ok(HashMap::default());
+        }
+        Ok(broker
+            .store
+            .fates(journal.topic, journal.id, journal.draft.epoch(), &slots)
+            .await?
+            .into_iter()
+            .collect())
+    }
+
+    fn apply_settlements(
+        &mut self,
+        broker: &Broker,
+        journal: &mut Journal,
+        fates: &HashMap<Slot, Fate>,
+        now: Timestamp,
+    ) {
+        let (id, draft) = (journal.id, &mut journal.draft);
+        let taken_back = self.taken_back.iter().filter_map(|token| broker.sealer.open(id, Some(*token)).ok());
+        taken_back.for_each(|ticket| draft.take_back(ticket));
+        let mut settle = |token: Option<Token>, how: &Settlement| {
+            let ticket = broker.sealer.open(id, token)?;
+            draft.settle(ticket, how, now, fates.get(&ticket.slot).copied())
+        };
+        for settling in &mut self.settlements {
+            settling.outcomes = settling.tokens.iter().map(|token| settle(*token, &settling.how)).collect();
+        }
+        for waiter in self.waiters.iter_mut().filter(|waiter| waiter.receive.acknowledge.is_some()) {
+            waiter.answer = settle(waiter.receive.acknowledge, &Settlement::Acknowledge).err().map(Err);
+        }
+    }
+
+    /// Hands out messages in order of arrival. Returns `false` if another round could serve more.
+    async fn serve(
+        &mut self,
+        broker: &Broker,
+        journal: &mut Journal,
+        reader: &mut Reader,
+        now: Timestamp,
+    ) -> Result<bool> {
+        let demand: usize = self.unserved().map(|waiter| waiter.receive.max_messages).sum();
+        let goal = |count| Goal::Ready { count, max_held: broker.limits.unsettled_messages };
+        // The two sources share each round, so that a large redrive does not stall live traffic.
+        self.redriven_first = !self.redriven_first;
+        let mut searched = reader
+            .admit(journal, Source::Redriven, goal((demand + usize::from(self.redriven_first)) / 2), now)
+            .await?;
+        searched &= reader.admit(journal, Source::Log, goal(demand), now).await?;
+        searched &= reader.admit(journal, Source::Redriven, goal(demand), now).await?;
+
+        let (mut round_bytes, dead_before) = (0, journal.draft.effects.dead_letters.len());
+        for waiter in self.unserved() {
+            let (mut deliveries, mut bytes) =
+                (Vec::with_capacity(waiter.receive.max_messages.min(journal.draft.ready_count())), 0);
+            while deliveries.len() < waiter.receive.max_messages
+                && journal.draft.effects.dead_letters.len() < dead_before + ROUND_DEAD_LETTERS
+                && let Some(slot) = journal.draft.next_ready()
+            {
+                let message = match reader.cached(slot) {
+                    Some(message) => message,
+                    None => reader.fetch(journal, slot).await?,
+                };
+                if !deliveries.is_empty() && bytes + message.data().len() > broker.limits.batch_bytes {
+                    break;
+                }
+                if let Some((ticket, delivery_count)) =
+                    journal.draft.lock(slot, now, waiter.receive.lock_seconds)
+                {
+                    bytes += message.data().len();
+                    deliveries.push(Delivery {
+                        token: broker.sealer.seal(journal.id, ticket),
+                        delivery_count,
+                        message,
+                    });
+                }
+            }
+            if deliveries.is_empty() {
+                // Messages that expired while held took the place of ones that are still unread.
+                return Ok(searched && journal.draft.effects.dead_letters.len() == dead_before);
+            }
+            waiter.answer = Some(Ok(deliveries));
+            round_bytes += bytes;
+            if round_bytes >= ROUND_BYTES {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+}

@@ -1,0 +1,84 @@
+//! A message token is a ticket and its MAC, in URL-safe base64. The MAC also covers the subscription,
+//! and its key is in the database, so a token is good at every gateway and for nobody else.
+
+use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
+use siphasher::sip128::SipHasher24;
+
+use super::state::{Refusal, Ticket};
+use crate::{
+    model::subscription::{Slot, Source},
+    store::{self, SubscriptionId},
+};
+
+const TICKET_BYTES: usize = 21;
+const TAG_BYTES: usize = 12;
+const TOKEN_BYTES: usize = TICKET_BYTES + TAG_BYTES;
+
+#[derive(Clone, Copy)]
+pub struct Token([u8; TOKEN_BYTES]);
+
+impl Token {
+    pub fn parse(text: &str) -> Option<Self> {
+        let mut bytes = [0; TOKEN_BYTES];
+        (URL_SAFE_NO_PAD.decode_slice(text, &mut bytes).ok()? == TOKEN_BYTES).then_some(Self(bytes))
+    }
+
+    /// The message that the token names, if it is genuine.
+    pub(super) fn claimed_slot(&self) -> Slot {
+        let source = if self.0[0] == Source::Log as u8 { Source::Log } else { Source::Redriven };
+        Slot { source, position: i64::from_be_bytes(field(&self.0, 1)) }
+    }
+
+    pub fn write_to(&self, text: &mut String) {
+        URL_SAFE_NO_PAD.encode_string(self.0, text);
+    }
+
+    pub fn encode(&self) -> String {
+        URL_SAFE_NO_PAD.encode(self.0)
+    }
+}
+
+/// SipHash is a MAC made for short inputs, and many times faster on them than HMAC.
+pub struct Sealer(SipHasher24);
+
+impl Sealer {
+    pub fn new(key: &[u8]) -> store::Result<Self> {
+        let key =
+            key.try_into().map_err(|_| store::Error::Refused("the stored token key is damaged".into()))?;
+        Ok(Self(SipHasher24::new_with_key(key)))
+    }
+
+    pub fn seal(&self, subscription: SubscriptionId, ticket: Ticket) -> Token {
+        let mut bytes = [0; TOKEN_BYTES];
+        bytes[0] = ticket.slot.source as u8;
+        bytes[1..9].copy_from_slice(&ticket.slot.position.to_be_bytes());
+        bytes[9..17].copy_from_slice(&ticket.lock.to_be_bytes());
+        bytes[17..21].copy_from_slice(&ticket.epoch.to_be_bytes());
+        let tag = self.tag(subscription, &bytes);
+        bytes[TICKET_BYTES..].copy_from_slice(&tag[..TAG_BYTES]);
+        Token(bytes)
+    }
+
+    pub fn open(&self, subscription: SubscriptionId, token: Option<Token>) -> Result<Ticket, Refusal> {
+        let Token(bytes) = token.ok_or(Refusal::Invalid)?;
+        let tag = self.tag(subscription, &bytes);
+        aws_lc_rs::constant_time::verify_slices_are_equal(&tag[..TAG_BYTES], &bytes[TICKET_BYTES..])
+            .map_err(|_| Refusal::Invalid)?;
+        Ok(Ticket {
+            slot: Token(bytes).claimed_slot(),
+            lock: i64::from_be_bytes(field(&bytes, 9)),
+            epoch: i32::from_be_bytes(field(&bytes, 17)),
+        })
+    }
+
+    fn tag(&self, subscription: SubscriptionId, token: &[u8; TOKEN_BYTES]) -> [u8; 16] {
+        let mut signed = [0; TICKET_BYTES + 4];
+        signed[..TICKET_BYTES].copy_from_slice(&token[..TICKET_BYTES]);
+        signed[TICKET_BYTES..].copy_from_slice(&subscription.to_be_bytes());
+        self.0.hash(&signed).as_bytes()
+    }
+}
+
+fn field<const N: usize>(bytes: &[u8; TOKEN_BYTES], at: usize) -> [u8; N] {
+    std::array::from_fn(|index| bytes[at + index])
+}

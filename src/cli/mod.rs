@@ -1,0 +1,85 @@
+//! The command line, a file per command.
+
+mod dev;
+mod init;
+mod options;
+mod serve;
+mod token;
+
+use std::{io::IsTerminal, process::ExitCode};
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+use tracing_subscriber::EnvFilter;
+
+use self::options::Options;
+
+#[derive(Parser)]
+#[command(version, about)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    options: Options,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Serve with no set-up: embedded PostgreSQL, local tokens, and samples if there is no config/
+    Dev(dev::Arguments),
+    /// Serve for real, accepting only the configured issuers
+    Serve,
+    /// Write the sample config/ and schemas/, overwriting nothing
+    Init(init::Arguments),
+    /// Print a token that `dev` accepts and `serve` does not
+    Token(token::Arguments),
+}
+
+pub fn main() -> ExitCode {
+    let Cli { command, options } = Cli::parse();
+    start_logging();
+    match runtime().and_then(|runtime| runtime.block_on(run(command, options))) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+async fn run(command: Command, options: Options) -> Result<()> {
+    match command {
+        Command::Dev(arguments) => dev::run(&options, &arguments).await,
+        Command::Serve => serve::run(&options).await,
+        Command::Init(arguments) => init::run(&arguments),
+        Command::Token(arguments) => token::run(&options, &arguments),
+    }
+}
+
+/// Leaves a core for PostgreSQL and the kernel. On two cores, one thread makes larger commit groups and is faster.
+fn runtime() -> Result<tokio::runtime::Runtime> {
+    let chosen = std::env::var("POSTERN_THREADS").ok().and_then(|threads| threads.parse().ok());
+    let threads = chosen.unwrap_or(std::thread::available_parallelism()?.get() - 1);
+    let mut builder = if threads > 1 {
+        tokio::runtime::Builder::new_multi_thread()
+    } else {
+        tokio::runtime::Builder::new_current_thread()
+    };
+    // Blocking threads only validate large bodies and read files, so more of them would only use more memory.
+    Ok(builder.worker_threads(threads.max(1)).max_blocking_threads(threads + 3).enable_all().build()?)
+}
+
+/// To standard error: text for a person at a terminal, and a JSON object a line for anything else.
+fn start_logging() {
+    let filter = EnvFilter::try_from_env("POSTERN_LOG")
+        .unwrap_or_else(|_| EnvFilter::new("warn,postern=info,audit=info"));
+    let logs = tracing_subscriber::fmt()
+        .with_env_filter(filter)
+        .with_writer(std::io::stderr)
+        .log_internal_errors(false);
+    if std::io::stderr().is_terminal() {
+        logs.with_target(false).init()
+    } else {
+        logs.json().flatten_event(true).init()
+    }
+}

@@ -1,0 +1,159 @@
+//! The settings file. Every key is optional, and paths are relative to the file.
+
+mod secret;
+mod sections;
+mod subscriptions;
+
+use std::{
+    collections::BTreeMap,
+    num::NonZeroU32,
+    path::{Path, PathBuf},
+};
+
+use serde::Deserialize;
+use url::Url;
+
+pub use self::{
+    secret::Secret,
+    sections::{DatabaseSettings, EmailSettings, IssuerSettings, SmtpTls, TopicSettings, is_secure},
+    subscriptions::{DeclaredSubscription, SubscriptionDefaults},
+};
+use crate::model::{Limits, Name, text};
+
+pub const DEFAULT_TOPIC: &str = "messages";
+
+/// A mistake in a file that an operator wrote.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("{}: {problem}", file.display())]
+pub struct FileError {
+    pub file: PathBuf,
+    pub problem: String,
+}
+
+impl FileError {
+    pub fn new(file: &Path, problem: impl ToString) -> Self {
+        Self { file: file.to_owned(), problem: problem.to_string() }
+    }
+}
+
+pub fn read_text(file: &Path) -> Result<String, FileError> {
+    let bytes =
+        std::fs::read(file).map_err(|error| FileError::new(file, format!("cannot be read: {error}")))?;
+    Ok(text::decode(&bytes).map_err(|error| FileError::new(file, error))?.into_owned())
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    #[serde(skip)]
+    pub file: PathBuf,
+    pub schemas: PathBuf,
+    pub rbac: PathBuf,
+    pub base_path: String,
+    pub public_url: Option<Url>,
+    pub public_contracts: bool,
+    pub sweep_seconds: NonZeroU32,
+    pub deduplication_seconds: NonZeroU32,
+    pub subscription_defaults: SubscriptionDefaults,
+    pub subscriptions: Vec<DeclaredSubscription>,
+    pub issuers: Vec<IssuerSettings>,
+    pub topics: BTreeMap<Name, TopicSettings>,
+    pub limits: Limits,
+    pub database: DatabaseSettings,
+    pub email: Option<EmailSettings>,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            file: PathBuf::new(),
+            schemas: "../schemas".into(),
+            rbac: "rbac.json".into(),
+            base_path: String::new(),
+            public_url: None,
+            public_contracts: false,
+            sweep_seconds: seconds(60),
+            deduplication_seconds: seconds(86_400),
+            subscription_defaults: SubscriptionDefaults::default(),
+            subscriptions: Vec::new(),
+            issuers: Vec::new(),
+            topics: BTreeMap::new(),
+            limits: Limits::default(),
+            database: DatabaseSettings::default(),
+            email: None,
+        }
+    }
+}
+
+impl Config {
+    pub fn load(file: &Path) -> Result<Self, FileError> {
+        Self::parse(file, &read_text(file)?)
+    }
+
+    pub fn parse(file: &Path, text: &str) -> Result<Self, FileError> {
+        // toml's own rendering quotes the line, which may hold a secret.
+        let describe = |key: &str, error: &toml::de::Error| {
+            let line = error.span().map_or(1, |span| text[..span.start].matches('\n').count() + 1);
+            FileError::new(file, format!("line {line}: {key}{}", error.message()))
+        };
+        let document = toml::Deserializer::parse(text).map_err(|error| describe("", &error))?;
+        let config: Self = serde_path_to_error::deserialize(document)
+            .map_err(|error| describe(&format!("{}: ", error.path()), error.inner()))?;
+        config.finish(file).map_err(|problem| FileError::new(file, problem))
+    }
+
+    /// What absolute links start with; just the base path if no public URL is set.
+    pub fn base_url(&self) -> String {
+        let public = self.public_url.as_ref().map_or("", |url| url.as_str().trim_end_matches('/'));
+        format!("{}{}", public.strip_suffix(&self.base_path).unwrap_or(public), self.base_path)
+    }
+
+    /// The topic that a message type is stored in.
+    pub fn home_of(&self, message_type: &str) -> Name {
+        let patterns = self
+            .topics
+            .iter()
+            .flat_map(|(name, topic)| topic.types.iter().map(move |pattern| (name, pattern)));
+        let best = patterns
+            .filter(|(_, pattern)| pattern.matches(message_type))
+            .max_by_key(|(_, pattern)| pattern.rank());
+        best.map_or_else(|| Name::trusted(DEFAULT_TOPIC), |(name, _)| name.clone())
+    }
+
+    fn finish(mut self, file: &Path) -> Result<Self, String> {
+        let folder = file.parent().unwrap_or(Path::new(""));
+        self.file = file.to_owned();
+        self.schemas = folder.join(&self.schemas);
+        self.rbac = folder.join(&self.rbac);
+        self.topics.entry(Name::trusted(DEFAULT_TOPIC)).or_default();
+
+        let steps: Vec<_> = self.base_path.split('/').filter(|step| !step.is_empty()).collect();
+        if steps.iter().any(|step| step.parse::<Name>().is_err()) {
+            return Err("base_path: write it as a plain path, such as \"/messaging-api/v1\"".into());
+        }
+        self.base_path = steps.iter().map(|step| format!("/{step}")).collect();
+        if self.public_url.as_ref().is_some_and(|url| !matches!(url.scheme(), "http" | "https")) {
+            return Err("public_url: write it as \"https://postern.example.com\"".into());
+        }
+        self.limits.check()?;
+        for (index, issuer) in self.issuers.iter().enumerate() {
+            issuer.check().map_err(|problem| format!("issuers[{index}].{problem}"))?;
+        }
+        if let Some(email) = &mut self.email {
+            email.finish(folder).map_err(|problem| format!("email.{problem}"))?;
+        }
+        let patterns: Vec<_> = self.topics.values().flat_map(|topic| &topic.types).collect();
+        if let Some((_, twice)) =
+            patterns.iter().enumerate().find(|(index, pattern)| patterns[..*index].contains(pattern))
+        {
+            return Err(format!(
+                "topics: \"{twice}\" is listed twice under types; a message type has one home"
+            ));
+        }
+        Ok(self)
+    }
+}
+
+const fn seconds(count: u32) -> NonZeroU32 {
+    NonZeroU32::new(count).expect("a default is not zero")
+}

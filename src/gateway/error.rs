@@ -1,0 +1,100 @@
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use crate::{
+    auth,
+    broker::{self, Refusal},
+    contracts::Violations,
+    store,
+};
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// A refusal. The message says what to change; the code is for programs, and is stable.
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct Error {
+    pub code: Code,
+    pub message: String,
+    pub violations: Violations,
+    /// For the log only.
+    pub cause: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+#[schema(as = ErrorCode)]
+pub enum Code {
+    InvalidRequest,
+    InvalidJson,
+    SchemaViolation,
+    TypeMismatch,
+    InvalidToken,
+    LockLost,
+    Unauthenticated,
+    UnknownSubject,
+    MissingRole,
+    UnknownType,
+    NoSubscription,
+    NotFound,
+    MethodNotAllowed,
+    RequestTimeout,
+    IdempotencyConflict,
+    TooManySubscriptions,
+    TooLarge,
+    UnsupportedEncoding,
+    RateLimited,
+    Overloaded,
+    Internal,
+    Unavailable,
+}
+
+impl Error {
+    pub fn new(code: Code, message: impl Into<String>) -> Self {
+        Self { code, message: message.into(), violations: Violations::default(), cause: None }
+    }
+
+    pub fn invalid(message: impl Into<String>) -> Self {
+        Self::new(Code::InvalidRequest, message)
+    }
+}
+
+impl From<auth::Error> for Error {
+    fn from(error: auth::Error) -> Self {
+        let code =
+            if matches!(error, auth::Error::IssuerAway) { Code::Unavailable } else { Code::Unauthenticated };
+        Self::new(code, error.to_string())
+    }
+}
+
+impl From<Refusal> for Error {
+    fn from(refusal: Refusal) -> Self {
+        Self::new(
+            if refusal == Refusal::Invalid { Code::InvalidToken } else { Code::LockLost },
+            refusal.to_string(),
+        )
+    }
+}
+
+impl From<broker::Error> for Error {
+    fn from(error: broker::Error) -> Self {
+        match error {
+            broker::Error::NoSubscription => {
+                Self::new(Code::NoSubscription, "There is no such subscription; call subscribe first.")
+            }
+            broker::Error::Token(refusal) => refusal.into(),
+            broker::Error::Settings(problem) => Self::invalid(problem),
+            broker::Error::Store(store::Error::TooManySubscriptions) => Self::new(
+                Code::TooManySubscriptions,
+                "The system has as many subscriptions as it may (limits.subscriptions_per_system); unsubscribe from one.",
+            ),
+            broker::Error::Store(_) | broker::Error::Stopped => Self {
+                cause: Some(error.to_string()),
+                ..Self::new(
+                    Code::Unavailable,
+                    "Postern cannot reach its database now, and the call may or may not have taken effect; try again.",
+                )
+            },
+        }
+    }
+}

@@ -1,0 +1,114 @@
+//! Receiving and settling.
+
+use std::time::Duration;
+
+use super::{Caller, Code, Delivery, Error, Gateway, Result, Settled, Settlement, Target, access::Use};
+use crate::{
+    broker::{Receive, Refusal, Token},
+    model::subscription::{DELAY_SECONDS, LOCK_SECONDS, WAIT_SECONDS, within},
+};
+
+const MAX_REASON_CHARACTERS: usize = 4096;
+
+pub struct ReceiveOptions<'a> {
+    pub max_messages: u32,
+    pub wait_seconds: Option<u32>,
+    pub lock_seconds: Option<u32>,
+    /// The token of a message to acknowledge first.
+    pub acknowledge: Option<&'a str>,
+}
+
+impl Gateway {
+    /// Returns as soon as there are messages, or none when the wait is over.
+    pub async fn receive(
+        &self,
+        caller: &Caller,
+        target: Target<'_>,
+        options: ReceiveOptions<'_>,
+    ) -> Result<Vec<Delivery>> {
+        let mut rbac_changed = self.rbac_changed.subscribe();
+        let address = self.authorize(&self.identify(caller.identity.clone())?, target, Use::Consume)?;
+        let receive = self.check_receive(&options)?;
+        let mut place = self.parking.reserve_nothing(&address.system);
+        if !receive.wait.is_zero() && !place.grow(1) {
+            return Err(Error::new(
+                Code::Overloaded,
+                "Too many receives are waiting (limits.parked_receives); try again shortly.",
+            ));
+        }
+
+        let mut receiving = std::pin::pin!(self.broker.receive(&address, receive));
+        loop {
+            tokio::select! {
+                biased;
+                // A role that is taken away ends the wait, and any message on its way goes back.
+                _ = rbac_changed.changed() => {
+                    if self.authorize(&self.identify(caller.identity.clone())?, target, Use::Consume)? != address {
+                        return Err(Error::new(Code::MissingRole, "The token's subject now belongs to another system; call again."));
+                    }
+                }
+                handover = &mut receiving => return Ok(handover?.accept()),
+            }
+        }
+    }
+
+    /// One outcome for each token, in order.
+    pub async fn settle(
+        &self,
+        caller: &Caller,
+        target: Target<'_>,
+        tokens: &[impl AsRef<str>],
+        how: Settlement,
+    ) -> Result<Vec<std::result::Result<Settled, Refusal>>> {
+        let address = self.authorize(caller, target, Use::Consume)?;
+        let most = self.config.limits.batch_messages;
+        if tokens.len() > most {
+            return Err(Error::new(
+                Code::TooLarge,
+                format!("The batch has more than {most} tokens (limits.batch_messages)."),
+            ));
+        }
+        check_settlement(&how).map_err(Error::invalid)?;
+        Ok(self
+            .broker
+            .settle(&address, tokens.iter().map(|token| Token::parse(token.as_ref().trim())).collect(), how)
+            .await?)
+    }
+
+    fn check_receive(&self, options: &ReceiveOptions<'_>) -> Result<Receive> {
+        let wait_seconds = options.wait_seconds.unwrap_or(self.config.subscription_defaults.wait_seconds);
+        let most = self.config.limits.batch_messages as u32;
+        let max_messages = within("maxMessages", options.max_messages, 1..=most);
+        let lock_seconds = options.lock_seconds.map(|seconds| within("lockSeconds", seconds, LOCK_SECONDS));
+        Ok(Receive {
+            max_messages: max_messages
+                .map_err(|problem| Error::invalid(format!("{problem} (limits.batch_messages)")))?
+                as usize,
+            lock_seconds: lock_seconds.transpose().map_err(Error::invalid)?,
+            wait: Duration::from_secs(
+                within("waitSeconds", wait_seconds, WAIT_SECONDS).map_err(Error::invalid)?.into(),
+            ),
+            acknowledge: options
+                .acknowledge
+                .map(|token| Token::parse(token.trim()).ok_or(Refusal::Invalid))
+                .transpose()?,
+        })
+    }
+}
+
+fn check_settlement(how: &Settlement) -> std::result::Result<(), String> {
+    match how {
+        Settlement::Release { delay_seconds } => {
+            within("delaySeconds", *delay_seconds, DELAY_SECONDS).map(drop)
+        }
+        Settlement::Renew { lock_seconds: Some(seconds) } => {
+            within("lockSeconds", *seconds, LOCK_SECONDS).map(drop)
+        }
+        Settlement::Reject { detail: Some(reason) }
+            if reason.chars().count() > MAX_REASON_CHARACTERS || reason.contains('\0') =>
+        {
+            Err(format!("reason takes at most {MAX_REASON_CHARACTERS} characters, and no NUL"))
+        }
+        _ => Ok(()),
+    }
+}

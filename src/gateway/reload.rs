@@ -1,0 +1,107 @@
+//! Reloads the schemas and `rbac.json`, independently. After a broken edit the last good set stays.
+//! Comparing contents, rather than watching for events, survives symlink swaps and network mounts.
+
+use std::{sync::Arc, time::Duration};
+
+use super::Gateway;
+use crate::{
+    auth::Rbac,
+    config::{Config, FileError, read_text},
+    contracts::{self, Contracts, SchemaFile},
+};
+
+const CHECK_EVERY: Duration = Duration::from_secs(1);
+const CHECKS_PER_REMINDER: u64 = 60;
+
+type Read<T> = Result<T, FileError>;
+
+/// The files that the settings point to, as loaded at the start.
+pub struct Files {
+    pub contracts: Contracts,
+    pub rbac: Rbac,
+    pub(super) sources: Sources,
+}
+
+pub(super) struct Sources {
+    schemas: Read<Vec<SchemaFile>>,
+    rbac: Read<String>,
+}
+
+impl Files {
+    pub fn load(config: &Config) -> Read<Self> {
+        let sources = Sources::read(config);
+        Ok(Self {
+            contracts: compile(config, &sources.schemas)?,
+            rbac: parse_rbac(config, &sources.rbac)?,
+            sources,
+        })
+    }
+}
+
+impl Sources {
+    fn read(config: &Config) -> Self {
+        Self { schemas: contracts::read_folder(&config.schemas), rbac: read_text(&config.rbac) }
+    }
+}
+
+fn compile(config: &Config, files: &Read<Vec<SchemaFile>>) -> Read<Contracts> {
+    Contracts::compile(files.as_ref().map_err(Clone::clone)?, config)
+}
+
+fn parse_rbac(config: &Config, text: &Read<String>) -> Read<Rbac> {
+    Rbac::parse(&config.rbac, text.as_ref().map_err(Clone::clone)?, config.issuers.len())
+}
+
+struct Reloader {
+    gateway: Arc<Gateway>,
+    sources: Sources,
+    schema_problem: Option<FileError>,
+    rbac_problem: Option<FileError>,
+}
+
+pub(super) async fn run(gateway: Arc<Gateway>, sources: Sources) {
+    let mut reloader = Reloader { gateway, sources, schema_problem: None, rbac_problem: None };
+    for round in 1_u64.. {
+        tokio::time::sleep(CHECK_EVERY).await;
+        if round.is_multiple_of(CHECKS_PER_REMINDER) {
+            reloader
+                .gateway
+                .broken_files()
+                .iter()
+                .for_each(|error| tracing::error!(%error, "an edit is still refused"));
+        }
+        let Ok(checked) = tokio::task::spawn_blocking(|| reloader.check()).await else { return };
+        reloader = checked;
+    }
+}
+
+impl Reloader {
+    fn check(mut self) -> Self {
+        let (gateway, config) = (&self.gateway, &self.gateway.config);
+        let sources = Sources::read(config);
+        if sources.rbac != self.sources.rbac {
+            self.rbac_problem = report(
+                "rbac.json",
+                parse_rbac(config, &sources.rbac).map(|rbac| gateway.rbac.store(rbac.into())),
+            );
+            gateway.rbac_changed.send_replace(());
+        }
+        if sources.schemas != self.sources.schemas {
+            self.schema_problem = report(
+                "schemas",
+                compile(config, &sources.schemas).map(|new| gateway.contracts.store(new.into())),
+            );
+        }
+        *gateway.broken_files.lock() =
+            self.schema_problem.iter().chain(&self.rbac_problem).cloned().collect();
+        Self { sources, ..self }
+    }
+}
+
+fn report(what: &str, outcome: Read<()>) -> Option<FileError> {
+    match &outcome {
+        Ok(()) => tracing::info!("reloaded {what}"),
+        Err(error) => tracing::error!(%error, "refused the edit to {what}; the last good set stays"),
+    }
+    outcome.err()
+}

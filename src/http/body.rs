@@ -1,0 +1,125 @@
+//! Reading a body within its limits of size, time and memory.
+
+use std::{io::Read, time::Duration};
+
+use axum::{
+    body::{Body, HttpBody},
+    http::{HeaderMap, header},
+};
+use bytes::Bytes;
+use flate2::read::MultiGzDecoder;
+use http_body_util::BodyExt;
+
+use crate::{
+    gateway::{Code, Error, Reservation, Result},
+    model::Limits,
+};
+
+const CONTROL_BYTES: usize = 256 * 1024;
+/// A message token in JSON, with room for indentation.
+const BYTES_PER_TOKEN: usize = 64;
+const INFLATE_STEP: u64 = 256 * 1024;
+
+#[derive(Clone, Copy)]
+pub enum Limit {
+    Message,
+    Batch,
+    /// Settings, ids and tokens.
+    Control,
+}
+
+struct Allowance<'a> {
+    bytes: usize,
+    setting: &'static str,
+    memory: &'a mut Reservation,
+}
+
+pub async fn read(
+    body: Body,
+    headers: &HeaderMap,
+    limit: Limit,
+    limits: &Limits,
+    memory: &mut Reservation,
+) -> Result<Bytes> {
+    let (bytes, setting) = match limit {
+        Limit::Message => (limits.message_bytes, "limits.message_bytes"),
+        Limit::Batch => (limits.batch_bytes, "limits.batch_bytes"),
+        Limit::Control => {
+            (CONTROL_BYTES.max(limits.batch_messages * BYTES_PER_TOKEN), "limits.batch_messages")
+        }
+    };
+    let mut allowance = Allowance { bytes, setting, memory };
+    let is_gzip = is_gzip(headers)?;
+    allowance.admit(usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX), 0)?;
+
+    let seconds = limits.body_seconds;
+    let too_slow = |_| {
+        Error::new(
+            Code::RequestTimeout,
+            format!("The body did not arrive within {seconds} s (limits.body_seconds)."),
+        )
+    };
+    let sent = tokio::time::timeout(Duration::from_secs(seconds), collect(body, &mut allowance))
+        .await
+        .map_err(too_slow)??;
+    if is_gzip { inflate(&sent, &mut allowance).await } else { Ok(sent) }
+}
+
+impl Allowance<'_> {
+    /// Allows the body to grow by `more`, to `total`.
+    fn admit(&mut self, total: usize, more: usize) -> Result<()> {
+        if total > self.bytes {
+            return Err(Error::new(
+                Code::TooLarge,
+                format!("The body is over {} bytes ({}).", self.bytes, self.setting),
+            ));
+        }
+        if more > 0 && !self.memory.grow(more) {
+            return Err(Error::new(
+                Code::Overloaded,
+                "Too much is waiting to be stored (limits.pending_bytes); try again shortly.",
+            ));
+        }
+        Ok(())
+    }
+}
+
+async fn collect(mut body: Body, allowance: &mut Allowance<'_>) -> Result<Bytes> {
+    let mut whole = Vec::new();
+    while let Some(frame) = body.frame().await {
+        let frame =
+            frame.map_err(|_| Error::invalid("The body was cut off or badly framed; send it again."))?;
+        let Ok(chunk) = frame.into_data() else { continue };
+        allowance.admit(whole.len() + chunk.len(), chunk.len())?;
+        if whole.is_empty() && body.is_end_stream() {
+            return Ok(chunk);
+        }
+        whole.extend_from_slice(&chunk);
+    }
+    Ok(whole.into())
+}
+
+/// In steps, so that a small body that inflates a thousandfold holds neither memory nor the thread.
+async fn inflate(compressed: &[u8], allowance: &mut Allowance<'_>) -> Result<Bytes> {
+    let (mut decoder, mut whole) = (MultiGzDecoder::new(compressed), Vec::new());
+    loop {
+        let more = decoder.by_ref().take(INFLATE_STEP).read_to_end(&mut whole);
+        let more = more.map_err(|error| {
+            Error::invalid(format!("Content-Encoding says gzip, but the body is not: {error}."))
+        })?;
+        allowance.admit(whole.len(), more)?;
+        if (more as u64) < INFLATE_STEP {
+            return Ok(whole.into());
+        }
+        tokio::task::yield_now().await;
+    }
+}
+
+fn is_gzip(headers: &HeaderMap) -> Result<bool> {
+    match headers.get(header::CONTENT_ENCODING).map(|value| value.as_bytes().to_ascii_lowercase()).as_deref()
+    {
+        None | Some(b"" | b"identity") => Ok(false),
+        Some(b"gzip" | b"x-gzip") => Ok(true),
+        Some(_) => Err(Error::new(Code::UnsupportedEncoding, "Content-Encoding must be gzip, or left out.")),
+    }
+}

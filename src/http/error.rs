@@ -1,0 +1,93 @@
+//! The one shape of an error, whichever layer raises it.
+
+use std::{any::Any, sync::Arc};
+
+use axum::{
+    Json,
+    http::{HeaderValue, StatusCode, header},
+    response::{IntoResponse, Response},
+};
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use crate::{
+    contracts::Violation,
+    gateway::{Code, Error},
+};
+
+#[derive(Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Problem<'a> {
+    /// What to change.
+    error: &'a str,
+    code: Code,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    violations: Option<&'a [Violation]>,
+    /// How many further violations were found.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    more_violations: Option<usize>,
+}
+
+/// What the request log says of a refusal. The message stays out, as it can quote a payload.
+#[derive(Clone)]
+pub struct Logged {
+    pub code: Code,
+    pub cause: Option<Arc<str>>,
+}
+
+pub fn status_of(code: Code) -> StatusCode {
+    use Code::*;
+    match code {
+        InvalidRequest | InvalidJson | SchemaViolation | TypeMismatch | InvalidToken | LockLost => {
+            StatusCode::BAD_REQUEST
+        }
+        Unauthenticated => StatusCode::UNAUTHORIZED,
+        UnknownSubject | MissingRole => StatusCode::FORBIDDEN,
+        UnknownType | NoSubscription | NotFound => StatusCode::NOT_FOUND,
+        MethodNotAllowed => StatusCode::METHOD_NOT_ALLOWED,
+        RequestTimeout => StatusCode::REQUEST_TIMEOUT,
+        IdempotencyConflict | TooManySubscriptions => StatusCode::CONFLICT,
+        TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
+        UnsupportedEncoding => StatusCode::UNSUPPORTED_MEDIA_TYPE,
+        RateLimited | Overloaded => StatusCode::TOO_MANY_REQUESTS,
+        Internal => StatusCode::INTERNAL_SERVER_ERROR,
+        Unavailable => StatusCode::SERVICE_UNAVAILABLE,
+    }
+}
+
+impl IntoResponse for Error {
+    fn into_response(self) -> Response {
+        let problem = Problem {
+            error: &self.message,
+            code: self.code,
+            violations: (self.code == Code::SchemaViolation).then_some(&self.violations.listed),
+            more_violations: Some(self.violations.unlisted).filter(|count| *count > 0),
+        };
+        let mut response = (status_of(self.code), Json(problem)).into_response();
+        let advice = match response.status() {
+            StatusCode::UNAUTHORIZED => Some((header::WWW_AUTHENTICATE, "Bearer")),
+            StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => {
+                Some((header::RETRY_AFTER, "1"))
+            }
+            _ => None,
+        };
+        response.headers_mut().extend(advice.map(|(name, value)| (name, HeaderValue::from_static(value))));
+        response.extensions_mut().insert(Logged { code: self.code, cause: self.cause.map(Into::into) });
+        response
+    }
+}
+
+pub fn wrong_method() -> Error {
+    Error::new(
+        Code::MethodNotAllowed,
+        "This route does not take that method; the Allow header lists those it does.",
+    )
+}
+
+pub fn after_panic(_: Box<dyn Any + Send>) -> Response {
+    Error::new(
+        Code::Internal,
+        "Postern failed on this request; its log has the cause under the x-request-id.",
+    )
+    .into_response()
+}

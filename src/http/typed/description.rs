@@ -1,0 +1,79 @@
+//! The typed API's OpenAPI description, before it is specialized for each message type.
+
+use serde_json::{Value, json};
+use utoipa::OpenApi;
+
+use super::{dead_letters, publish, receive, settle, subscriptions};
+use crate::http::error::Problem;
+
+/// Stands for the message of whichever type.
+#[derive(utoipa::ToSchema)]
+pub struct Message;
+
+#[derive(OpenApi)]
+#[openapi(
+    info(title = "Postern", description = "Publish and receive messages that are checked against their contracts."),
+    paths(
+        publish::publish,
+        publish::publish_batch,
+        subscriptions::subscribe,
+        subscriptions::unsubscribe,
+        subscriptions::seek,
+        subscriptions::list,
+        receive::receive,
+        receive::receive_batch,
+        settle::acknowledge,
+        settle::acknowledge_batch,
+        settle::release,
+        settle::renew,
+        settle::reject,
+        dead_letters::list,
+        dead_letters::redrive,
+        dead_letters::discard,
+    ),
+    components(schemas(Problem<'_>, receive::CloudEvent))
+)]
+struct Api;
+
+pub fn description() -> Value {
+    let mut document = json!(Api::openapi());
+    let name = json!({ "type": "string", "pattern": "^[A-Za-z0-9][A-Za-z0-9._-]{0,127}$" });
+    let query =
+        |key: &str, about: &str| json!({ "name": key, "in": "query", "description": about, "schema": name });
+    document["security"] = json!([{ "bearer": [] }]);
+    document["components"]["securitySchemes"] =
+        json!({ "bearer": { "type": "http", "scheme": "bearer", "bearerFormat": "JWT" } });
+    document["components"]["parameters"] = json!({
+        "subscription": query("subscription", "One of the system's subscriptions to this type; `default` if left out."),
+        "system": query("system", "Another system to act on, for an admin or one of its operators."),
+    });
+    document["components"]["responses"]["Problem"] = json!({
+        "description": "A refusal: `error` says what to change, and `code` is stable.",
+        "content": { "application/json": { "schema": { "$ref": "#/components/schemas/Problem" } } },
+    });
+    let items = document["paths"].as_object_mut().into_iter().flat_map(|paths| paths.values_mut());
+    items.filter_map(Value::as_object_mut).flat_map(|item| item.values_mut()).for_each(add_shared_parts);
+    document
+}
+
+/// An operation's tag says which shared parameters it takes.
+fn add_shared_parts(operation: &mut Value) {
+    let shared: &[&str] = match operation["tags"][0].as_str() {
+        Some("consume") => &["subscription"],
+        Some("manage") => &["subscription", "system"],
+        Some("subscriptions") => &["system"],
+        _ => &[],
+    };
+    let mut parameters = operation["parameters"].as_array().cloned().unwrap_or_default();
+    parameters.extend(shared.iter().map(|name| json!({ "$ref": format!("#/components/parameters/{name}") })));
+    // utoipa marks an optional header as nullable, but a header is never null.
+    for kind in parameters
+        .iter_mut()
+        .filter_map(|parameter| parameter.pointer_mut("/schema/type"))
+        .filter(|kind| kind.is_array())
+    {
+        *kind = kind[0].take();
+    }
+    operation["parameters"] = parameters.into();
+    operation["responses"]["default"] = json!({ "$ref": "#/components/responses/Problem" });
+}

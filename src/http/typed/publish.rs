@@ -1,0 +1,83 @@
+use axum::{
+    Json,
+    response::{IntoResponse, Response},
+};
+use serde::Serialize;
+use utoipa::{IntoParams, ToSchema};
+
+use super::{MESSAGE_ID, TRACEPARENT, TRACKING_ID, description::Message, header_value, message_type};
+use crate::{
+    gateway::{Error, PublishOptions, Result, Shape},
+    http::{body::Limit, request::Call},
+};
+
+#[derive(IntoParams)]
+#[into_params(parameter_in = Header)]
+struct Headers<'a> {
+    /// A repeat of the request with the same key stores nothing more.
+    #[param(rename = "Idempotency-Key", max_length = 1024)]
+    idempotency_key: Option<&'a str>,
+    /// An ordered subscription gets the messages of one key one at a time.
+    #[param(rename = "X-MessagingApi-OrderingKey", max_length = 1024)]
+    ordering_key: Option<&'a str>,
+    /// Holds the message back until then.
+    #[param(rename = "X-MessagingApi-DeliverAt", format = DateTime)]
+    deliver_at: Option<&'a str>,
+    /// Passed on to receivers.
+    #[param(rename = "x-ms-client-tracking-id", max_length = 1024)]
+    tracking_id: Option<&'a str>,
+    /// Passed on to receivers.
+    traceparent: Option<&'a str>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct PublishedBatch<'a> {
+    ids: Vec<&'a str>,
+}
+
+/// Publish one message
+#[utoipa::path(post, path = "/message/{type}/publish", operation_id = "publish", params(Headers), request_body = Message,
+    responses((status = 200, description = "The message is stored.", headers(("X-MessagingApi-MessageId" = String)))))]
+pub async fn publish(call: Call) -> Result<Response> {
+    let id = store(&call, Shape::Single, Limit::Message).await?;
+    Ok([(MESSAGE_ID, header_value(&id))].into_response())
+}
+
+/// Publish several messages, all or none
+#[utoipa::path(post, path = "/message/{type}/publish-batch", operation_id = "publishBatch", params(Headers),
+    request_body = Vec<Message>, responses((status = 200, description = "All are stored.", body = PublishedBatch)))]
+pub async fn publish_batch(call: Call) -> Result<Response> {
+    let ids = store(&call, Shape::Batch, Limit::Batch).await?;
+    Ok(Json(PublishedBatch { ids: ids.lines().collect() }).into_response())
+}
+
+async fn store(call: &Call, shape: Shape, limit: Limit) -> Result<String> {
+    let publishing = call.gateway.authorize_publish(&call.caller, &message_type(call))?;
+    let options = Headers::read(call)?.into_options()?;
+    let (body, memory) = call.body(limit).await?;
+    call.gateway.publish(publishing, shape, body, memory, options).await
+}
+
+impl<'a> Headers<'a> {
+    fn read(call: &'a Call) -> Result<Self> {
+        Ok(Self {
+            idempotency_key: call.header("idempotency-key")?,
+            ordering_key: call.header("x-messagingapi-orderingkey")?,
+            deliver_at: call.header("x-messagingapi-deliverat")?,
+            tracking_id: call.header(TRACKING_ID)?,
+            traceparent: call.header(TRACEPARENT).unwrap_or_default(),
+        })
+    }
+
+    fn into_options(self) -> Result<PublishOptions> {
+        let deliver_at = self.deliver_at.map(str::parse).transpose();
+        Ok(PublishOptions {
+            idempotency_key: self.idempotency_key.map(Into::into),
+            ordering_key: self.ordering_key.map(Into::into),
+            deliver_at: deliver_at
+                .map_err(|error| Error::invalid(format!("X-MessagingApi-DeliverAt: {error}.")))?,
+            tracking_id: self.tracking_id.map(Into::into),
+            traceparent: self.traceparent.map(Into::into),
+        })
+    }
+}

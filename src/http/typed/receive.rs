@@ -1,0 +1,195 @@
+use std::fmt::Write;
+
+use axum::{
+    body::Body,
+    http::{HeaderMap, HeaderName, HeaderValue, StatusCode, header},
+    response::Response,
+};
+use utoipa::{IntoParams, ToSchema};
+
+use super::{Addressed, MESSAGE_ID, TRACEPARENT, TRACKING_ID, description::Message, header_value};
+use crate::{
+    gateway::{Delivery, ReceiveOptions, Result},
+    http::request::Call,
+    model::Stored,
+};
+
+const MESSAGE_TOKEN: HeaderName = HeaderName::from_static("x-messagingapi-messagetoken");
+const DELIVERY_COUNT: HeaderName = HeaderName::from_static("x-messagingapi-deliverycount");
+const JSON: &str = "application/json";
+const CLOUD_EVENT: &str = "application/cloudevents+json";
+const DEFAULT_BATCH: usize = 100;
+
+#[derive(IntoParams)]
+#[into_params(parameter_in = Query, rename_all = "camelCase")]
+struct Parameters<'a> {
+    /// How long to wait for a message; 90 unless the operator says otherwise.
+    #[param(maximum = 120)]
+    wait_seconds: Option<u32>,
+    /// How long to lock it, instead of the subscription's setting.
+    #[param(minimum = 1, maximum = 86400)]
+    lock_seconds: Option<u32>,
+    /// The token of a message to acknowledge first. If it is refused, nothing is received.
+    acknowledge: Option<&'a str>,
+}
+
+#[derive(ToSchema)]
+#[expect(dead_code, reason = "describes what `Stored::envelope` writes")]
+pub struct CloudEvent {
+    specversion: String,
+    id: String,
+    r#type: String,
+    source: String,
+    #[schema(format = DateTime)]
+    time: String,
+    subject: Option<String>,
+    datacontenttype: String,
+    clienttrackingid: Option<String>,
+    traceparent: Option<String>,
+    data: Message,
+}
+
+#[derive(ToSchema)]
+#[expect(dead_code, reason = "describes what `write_batch` writes")]
+struct Batch {
+    messages: Vec<Received>,
+}
+
+#[derive(ToSchema)]
+#[schema(rename_all = "camelCase")]
+#[expect(dead_code, reason = "describes what `write_batch` writes")]
+struct Received {
+    message_token: String,
+    delivery_count: u32,
+    id: String,
+    client_tracking_id: Option<String>,
+    traceparent: Option<String>,
+    message: Message,
+}
+
+/// Receive one message
+///
+/// Waits for a message and locks it. Acknowledge it with its token, or it comes back.
+#[utoipa::path(get, path = "/message/{type}/receive", operation_id = "receive", tag = "consume", params(Parameters), responses(
+    (status = 200, description = "The message, as it was published.",
+        content((Message = "application/json"), (CloudEvent = "application/cloudevents+json")),
+        headers(("X-MessagingApi-MessageToken" = String), ("X-MessagingApi-DeliveryCount" = u32), ("X-MessagingApi-MessageId" = String))),
+    (status = 202, description = "Nothing arrived in time.")))]
+pub async fn receive(call: Call) -> Result<Response> {
+    let Some(Delivery { token, delivery_count, message }) = take(&call, false).await?.pop() else {
+        return Ok(nothing());
+    };
+    let mut response = if wants_envelope(&call.headers) {
+        found(CLOUD_EVENT, message.envelope())
+    } else {
+        found(JSON, message.data().to_owned())
+    };
+    let headers = response.headers_mut();
+    headers.insert(MESSAGE_TOKEN, header_value(&token.encode()));
+    headers.insert(DELIVERY_COUNT, delivery_count.into());
+    headers.insert(MESSAGE_ID, header_value(message.id()));
+    let tracing = message.tracing();
+    for (name, value) in [(TRACKING_ID, tracing.tracking_id), (TRACEPARENT, tracing.traceparent)] {
+        headers.extend(value.map(|value| (HeaderName::from_static(name), header_value(&value))));
+    }
+    Ok(response)
+}
+
+/// Receive several messages
+///
+/// Answers as soon as there is one, without waiting to fill the batch.
+#[utoipa::path(get, path = "/message/{type}/receive-batch", operation_id = "receiveBatch", tag = "consume",
+    params(Parameters, ("maxMessages" = Option<u32>, Query, minimum = 1, description = "100 if left out.")),
+    responses((status = 200, description = "At least one message.", body = Batch), (status = 202, description = "Nothing arrived in time.")))]
+pub async fn receive_batch(call: Call) -> Result<Response> {
+    let deliveries = take(&call, true).await?;
+    Ok(if deliveries.is_empty() {
+        nothing()
+    } else {
+        found(JSON, write_batch(&deliveries, wants_envelope(&call.headers)))
+    })
+}
+
+async fn take(call: &Call, is_batch: bool) -> Result<Vec<Delivery>> {
+    let addressed = Addressed::new(call);
+    let query = &addressed.query;
+    let Parameters { wait_seconds, lock_seconds, acknowledge } = Parameters {
+        wait_seconds: query.number("waitSeconds")?,
+        lock_seconds: query.number("lockSeconds")?,
+        acknowledge: query.text("acknowledge")?,
+    };
+    let default_batch = DEFAULT_BATCH.min(call.gateway.config.limits.batch_messages) as u32;
+    let max_messages = if is_batch { query.number("maxMessages")?.unwrap_or(default_batch) } else { 1 };
+    call.gateway
+        .receive(
+            &call.caller,
+            addressed.target()?,
+            ReceiveOptions { max_messages, wait_seconds, lock_seconds, acknowledge },
+        )
+        .await
+}
+
+/// By hand, because serde would parse each message again before letting it through unchanged.
+fn write_batch(deliveries: &[Delivery], as_envelopes: bool) -> String {
+    let mut json =
+        String::with_capacity(deliveries.iter().map(|delivery| delivery.message.bytes() + 100).sum());
+    json.push_str(r#"{"messages":["#);
+    for Delivery { token, delivery_count, message } in deliveries {
+        json.push_str(r#"{"messageToken":""#);
+        token.write_to(&mut json);
+        _ = write!(json, r#"","deliveryCount":{delivery_count}"#);
+        write_message(&mut json, message, as_envelopes);
+        json.push_str("},");
+    }
+    json.pop();
+    json + "]}"
+}
+
+fn write_message(json: &mut String, message: &Stored, as_envelope: bool) {
+    let tracing = message.tracing();
+    let texts = [
+        ("id", Some(message.id())),
+        ("clientTrackingId", tracing.tracking_id.as_deref()),
+        ("traceparent", tracing.traceparent.as_deref()),
+    ];
+    for (key, text) in texts {
+        if let Some(text) = text {
+            json.extend([",\"", key, "\":"]);
+            crate::model::json::write_string(json, text);
+        }
+    }
+    json.push_str(r#","message":"#);
+    if as_envelope { json.push_str(&message.envelope()) } else { json.push_str(message.data()) }
+}
+
+fn wants_envelope(headers: &HeaderMap) -> bool {
+    let accepted = headers
+        .get_all(header::ACCEPT)
+        .into_iter()
+        .filter_map(|value| value.to_str().ok())
+        .flat_map(|value| value.split(','));
+    let mut types = accepted.map(|range| range.split(';').next().unwrap_or_default().trim());
+    // A generated client lists both, and expects the first.
+    types
+        .find(|name| name.eq_ignore_ascii_case(JSON) || name.eq_ignore_ascii_case(CLOUD_EVENT))
+        .is_some_and(|name| name.len() == CLOUD_EVENT.len())
+}
+
+fn found(content_type: &'static str, body: String) -> Response {
+    let mut response = Response::new(Body::from(body));
+    *response.headers_mut() = HeaderMap::with_capacity(8);
+    response.headers_mut().extend([
+        (header::CONTENT_TYPE, HeaderValue::from_static(content_type)),
+        (header::CACHE_CONTROL, HeaderValue::from_static("no-store")),
+        // Makes a Logic App poll again at once.
+        (header::RETRY_AFTER, HeaderValue::from_static("0")),
+    ]);
+    response
+}
+
+fn nothing() -> Response {
+    let mut response = Response::default();
+    *response.status_mut() = StatusCode::ACCEPTED;
+    response.headers_mut().insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
+    response
+}

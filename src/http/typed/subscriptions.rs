@@ -1,0 +1,135 @@
+use std::sync::Arc;
+
+use axum::{Json, http::StatusCode};
+use serde::{Deserialize, Serialize};
+use utoipa::{
+    PartialSchema, ToSchema,
+    openapi::{ObjectBuilder, RefOr, Schema, Type},
+};
+
+use super::Addressed;
+use crate::{
+    gateway::{Error, Result, Status},
+    http::request::Call,
+    model::{
+        Name, Timestamp,
+        subscription::{Patch, Settings, Start},
+    },
+};
+
+#[derive(Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Subscription {
+    #[schema(value_type = String)]
+    message_type: Name,
+    /// `pull` or `push`.
+    subscription_type: &'static str,
+    #[schema(value_type = String)]
+    name: Name,
+    #[schema(value_type = String, format = DateTime)]
+    created_at: Timestamp,
+    /// Messages waiting to be received, not counting locked ones.
+    backlog: u64,
+    /// A filter may yet pass over part of the backlog.
+    backlog_is_upper_bound: bool,
+    locked: u64,
+    dead_letters: u64,
+    /// Since the oldest unsettled message was accepted.
+    oldest_message_age_seconds: Option<u64>,
+    #[serde(flatten)]
+    #[schema(value_type = Object)]
+    settings: Arc<Settings>,
+}
+
+impl From<Status> for Subscription {
+    fn from(status: Status) -> Self {
+        Self {
+            message_type: status.address.message_type,
+            subscription_type: "pull",
+            name: status.address.name,
+            created_at: status.created_at,
+            backlog: status.backlog,
+            backlog_is_upper_bound: status.backlog_is_upper_bound,
+            locked: status.locked,
+            dead_letters: status.dead_letters,
+            oldest_message_age_seconds: status.oldest_age.map(|age| age.as_secs()),
+            settings: status.settings,
+        }
+    }
+}
+
+/// Describes a [`Patch`]: the settings, each optional and nullable, and `startFrom`.
+struct Subscribe;
+
+impl PartialSchema for Subscribe {
+    fn schema() -> RefOr<Schema> {
+        let mut schema = Settings::schema();
+        if let RefOr::T(Schema::Object(settings)) = &mut schema {
+            let about = "Where a new subscription starts: `now`, `earliest` or an RFC 3339 time.";
+            settings.properties.insert(
+                "startFrom".into(),
+                ObjectBuilder::new().schema_type(Type::String).description(Some(about)).into(),
+            );
+            // A client that filled in defaults would change settings that it never meant to send.
+            for property in settings.properties.values_mut() {
+                match property {
+                    RefOr::T(Schema::Object(property)) => property.default = None,
+                    RefOr::T(Schema::Array(property)) => property.default = None,
+                    _ => {}
+                }
+            }
+        }
+        schema
+    }
+}
+
+impl ToSchema for Subscribe {
+    fn schemas(schemas: &mut Vec<(String, RefOr<Schema>)>) {
+        Settings::schemas(schemas);
+    }
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct Seek {
+    /// `earliest`, `now` or an RFC 3339 time.
+    #[schema(value_type = String, example = "earliest")]
+    to: Start,
+}
+
+/// Subscribe, or change a subscription's settings
+///
+/// Repeating it keeps the backlog, and changes only the keys that are sent; `null` restores a default.
+#[utoipa::path(post, path = "/message/{type}/subscribe", operation_id = "subscribe", tag = "manage", request_body = Option<Subscribe>,
+    responses((status = 201, description = "The subscription as it is now.", body = Subscription)))]
+pub async fn subscribe(call: Call) -> Result<(StatusCode, Json<Subscription>)> {
+    let patch = Patch::new(call.json::<Option<_>>().await?.unwrap_or_default()).map_err(Error::invalid)?;
+    let status = call.gateway.subscribe(&call.caller, Addressed::new(&call).target()?, patch).await?;
+    Ok((StatusCode::CREATED, Json(status.into())))
+}
+
+/// Unsubscribe
+///
+/// Drops the backlog. Dead letters stay.
+#[utoipa::path(post, path = "/message/{type}/unsubscribe", operation_id = "unsubscribe", tag = "manage",
+    responses((status = 201, description = "There is no subscription now.")))]
+pub async fn unsubscribe(call: Call) -> Result<StatusCode> {
+    call.gateway.unsubscribe(&call.caller, Addressed::new(&call).target()?).await?;
+    Ok(StatusCode::CREATED)
+}
+
+/// Replay from a time, or skip to now
+#[utoipa::path(post, path = "/message/{type}/seek", operation_id = "seek", tag = "manage", request_body = Seek,
+    responses((status = 200, description = "The subscription as it is now. Earlier tokens are void.", body = Subscription)))]
+pub async fn seek(call: Call) -> Result<Json<Subscription>> {
+    let Seek { to } = call.json().await?;
+    Ok(Json(call.gateway.seek(&call.caller, Addressed::new(&call).target()?, to).await?.into()))
+}
+
+/// List the caller's subscriptions
+#[utoipa::path(get, path = "/subscriptions", operation_id = "listSubscriptions", tag = "subscriptions",
+    responses((status = 200, description = "Each with its settings and counts.", body = Vec<Subscription>)))]
+pub async fn list(call: Call) -> Result<Json<Vec<Subscription>>> {
+    let statuses = call.gateway.subscriptions(&call.caller, call.query().text("system")?).await?;
+    Ok(Json(statuses.into_iter().map(Into::into).collect()))
+}

@@ -1,0 +1,146 @@
+//! A CloudEvent as Postern stores it: its data is never rewritten, so it comes back byte for byte.
+
+use std::{borrow::Cow, ops::Deref, sync::Arc};
+
+use serde::{Deserialize, Serialize};
+
+use super::{Name, Position, Timestamp};
+
+/// The envelope's attributes, apart from `id` and `type`.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Attributes<'a> {
+    #[serde(borrow)]
+    pub source: Cow<'a, str>,
+    #[serde(borrow)]
+    pub time: Cow<'a, str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub subject: Option<Cow<'a, str>>,
+    #[serde(rename = "clienttrackingid", skip_serializing_if = "Option::is_none")]
+    pub tracking_id: Option<Cow<'a, str>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub traceparent: Option<Cow<'a, str>>,
+}
+
+/// One message. Its parts share one allocation, as a gateway makes hundreds of thousands a second.
+#[derive(Clone, Debug)]
+pub struct Message {
+    /// The system that published it, which no caller can choose.
+    pub publisher: Name,
+    text: Box<str>,
+    id_end: usize,
+    ordering_key_end: usize,
+    attributes_end: usize,
+}
+
+impl Message {
+    /// `attributes` is the JSON of [`Attributes`]; an empty `ordering_key` means none.
+    pub fn new(publisher: Name, id: &str, ordering_key: &str, attributes: &str, data: &str) -> Self {
+        let ordering_key_end = id.len() + ordering_key.len();
+        Self {
+            publisher,
+            text: [id, ordering_key, attributes, data].concat().into(),
+            id_end: id.len(),
+            ordering_key_end,
+            attributes_end: ordering_key_end + attributes.len(),
+        }
+    }
+
+    pub fn id(&self) -> &str {
+        &self.text[..self.id_end]
+    }
+
+    pub fn ordering_key(&self) -> &str {
+        &self.text[self.id_end..self.ordering_key_end]
+    }
+
+    pub fn attributes_json(&self) -> &str {
+        &self.text[self.ordering_key_end..self.attributes_end]
+    }
+
+    pub fn attributes(&self) -> Attributes<'_> {
+        serde_json::from_str(self.attributes_json()).unwrap_or_default()
+    }
+
+    /// Just the tracking id and `traceparent`, without parsing anything for the many messages that have neither.
+    pub fn tracing(&self) -> Attributes<'_> {
+        let json = self.attributes_json();
+        if json.contains(r#""clienttrackingid":"#) || json.contains(r#""traceparent":"#) {
+            self.attributes()
+        } else {
+            Attributes::default()
+        }
+    }
+
+    /// The published JSON.
+    pub fn data(&self) -> &str {
+        &self.text[self.attributes_end..]
+    }
+
+    /// Roughly the memory it takes.
+    pub fn bytes(&self) -> usize {
+        self.text.len() + size_of::<Self>()
+    }
+}
+
+/// Consecutive messages of one type, accepted together: one row of the log.
+#[derive(Debug)]
+pub struct Run {
+    pub first: Position,
+    pub accepted_at: Timestamp,
+    pub message_type: Name,
+    pub messages: Vec<Message>,
+    pub bytes: usize,
+}
+
+impl Run {
+    pub fn new(first: Position, accepted_at: Timestamp, message_type: Name, messages: Vec<Message>) -> Self {
+        let bytes = messages.iter().map(Message::bytes).sum();
+        Self { first, accepted_at, message_type, messages, bytes }
+    }
+
+    pub fn last(&self) -> Position {
+        self.first + self.messages.len() as Position - 1
+    }
+
+    pub fn get(self: &Arc<Self>, position: Position) -> Option<Stored> {
+        let index = usize::try_from(position - self.first).ok()?;
+        (index < self.messages.len()).then(|| Stored { run: self.clone(), index })
+    }
+}
+
+/// A message in the log, shared with the cache rather than copied.
+#[derive(Clone, Debug)]
+pub struct Stored {
+    run: Arc<Run>,
+    index: usize,
+}
+
+impl Stored {
+    pub fn accepted_at(&self) -> Timestamp {
+        self.run.accepted_at
+    }
+
+    pub fn message_type(&self) -> &Name {
+        &self.run.message_type
+    }
+
+    /// The whole CloudEvent, in the JSON event format.
+    pub fn envelope(&self) -> String {
+        let attributes = self.attributes_json();
+        format!(
+            r#"{{"specversion":"1.0","id":{},"type":"{}",{},"datacontenttype":"application/json","data":{}}}"#,
+            serde_json::Value::from(self.id()),
+            self.message_type(),
+            &attributes[1..attributes.len() - 1],
+            self.data()
+        )
+    }
+}
+
+impl Deref for Stored {
+    type Target = Message;
+
+    fn deref(&self) -> &Message {
+        &self.run.messages[self.index]
+    }
+}

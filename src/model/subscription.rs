@@ -1,0 +1,171 @@
+//! What a subscription is called, how it is set, and how its messages are referred to.
+
+use std::{fmt, ops::RangeInclusive, str::FromStr};
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+use utoipa::ToSchema;
+
+use super::{Name, Position, Timestamp, filter::Filter};
+
+pub const DEFAULT_NAME: &str = "default";
+pub const LOCK_SECONDS: RangeInclusive<u32> = 1..=86_400;
+pub const WAIT_SECONDS: RangeInclusive<u32> = 0..=120;
+pub const DELAY_SECONDS: RangeInclusive<u32> = 0..=604_800;
+const MAX_DELIVERY_COUNT: RangeInclusive<u32> = 1..=10_000;
+const TIME_TO_LIVE_SECONDS: RangeInclusive<u32> = 1..=315_360_000;
+const MAX_EMAILS: usize = 20;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Address {
+    pub system: Name,
+    pub message_type: Name,
+    pub name: Name,
+    pub topic: Name,
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{}/{}/{}", self.system, self.message_type, self.name)
+    }
+}
+
+/// Where a subscription's messages come from: the log, or its own redriven dead letters.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Source {
+    Log,
+    Redriven,
+}
+
+/// One message of one subscription.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Slot {
+    pub source: Source,
+    pub position: Position,
+}
+
+/// The random id of a journal entry, which also names the locks that the entry took. 0 is none.
+pub type EntryId = i64;
+
+/// Counts a subscription's fresh starts: subscribing anew and seeking. Tokens do not outlive theirs.
+pub type Epoch = i32;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
+#[schema(as = SubscriptionSettings)]
+pub struct Settings {
+    /// How long a received message stays locked.
+    #[schema(minimum = 1, maximum = 86400)]
+    pub lock_seconds: u32,
+    /// Deliveries before a message becomes a dead letter.
+    #[schema(minimum = 1, maximum = 10000)]
+    pub max_delivery_count: u32,
+    /// How long after it was accepted an unsettled message becomes a dead letter.
+    #[schema(minimum = 1, maximum = 315360000)]
+    pub time_to_live_seconds: u32,
+    /// When the subscription removes itself.
+    #[schema(value_type = Option<String>, format = DateTime)]
+    pub expires_at: Option<Timestamp>,
+    /// Deliver the messages of each ordering key one at a time, in order.
+    pub ordered: bool,
+    /// Keep the backlog but deliver nothing.
+    pub paused: bool,
+    #[schema(value_type = Option<super::filter::Definition>)]
+    pub filter: Option<Filter>,
+    /// Who is sent a digest of new dead letters.
+    #[schema(max_items = 20)]
+    pub dead_letter_emails: Vec<String>,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            lock_seconds: 60,
+            max_delivery_count: 10,
+            time_to_live_seconds: 604_800,
+            expires_at: None,
+            ordered: false,
+            paused: false,
+            filter: None,
+            dead_letter_emails: Vec::new(),
+        }
+    }
+}
+
+/// Subscribe's body: the settings to change, and where a new subscription starts.
+#[derive(Clone, Debug, Default)]
+pub struct Patch {
+    pub start_from: Start,
+    keys: Map<String, Value>,
+}
+
+impl Patch {
+    pub fn new(mut keys: Map<String, Value>) -> Result<Self, String> {
+        if keys.remove("push").is_some_and(|push| !push.is_null()) {
+            return Err("push: this gateway delivers by pull only; leave it out".into());
+        }
+        let start_from =
+            serde_json::from_value::<Option<Start>>(keys.remove("startFrom").unwrap_or_default());
+        Ok(Self {
+            start_from: start_from.map_err(|error| format!("startFrom: {error}"))?.unwrap_or_default(),
+            keys,
+        })
+    }
+
+    pub fn only_pauses(&self) -> bool {
+        self.keys.len() == 1 && self.keys.contains_key("paused")
+    }
+
+    /// `current` with this patch's keys changed; a `null` goes back to `defaults`.
+    pub fn apply(&self, current: &Settings, defaults: &Settings) -> Result<Settings, String> {
+        let (mut merged, defaults) = (serde_json::json!(current), serde_json::json!(defaults));
+        for (key, value) in &self.keys {
+            merged[key] = if value.is_null() { defaults[key].clone() } else { value.clone() };
+        }
+        // Through text, since a `Value` reports every mistyped number as just "invalid number".
+        let text = merged.to_string();
+        let settings: Settings = serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(
+            &text,
+        ))
+        .map_err(|error| error.to_string().split(" at line ").next().unwrap_or_default().to_owned())?;
+        within("lockSeconds", settings.lock_seconds, LOCK_SECONDS)?;
+        within("maxDeliveryCount", settings.max_delivery_count, MAX_DELIVERY_COUNT)?;
+        within("timeToLiveSeconds", settings.time_to_live_seconds, TIME_TO_LIVE_SECONDS)?;
+        if settings.dead_letter_emails.len() > MAX_EMAILS {
+            return Err(format!("deadLetterEmails takes at most {MAX_EMAILS} addresses"));
+        }
+        Ok(settings)
+    }
+}
+
+pub fn within(key: &str, value: u32, range: RangeInclusive<u32>) -> Result<u32, String> {
+    if range.contains(&value) {
+        return Ok(value);
+    }
+    Err(format!("{key} is {value}, but must be from {} to {}", range.start(), range.end()))
+}
+
+/// Where a subscription starts, or seeks to.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[serde(try_from = "String")]
+pub enum Start {
+    Earliest,
+    #[default]
+    Now,
+    At(Timestamp),
+}
+
+impl TryFrom<String> for Start {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        match text.to_ascii_lowercase().as_str() {
+            "earliest" => Ok(Self::Earliest),
+            "now" => Ok(Self::Now),
+            _ => Timestamp::from_str(&text)
+                .map(Self::At)
+                .map_err(|error| format!("expected \"earliest\", \"now\" or a time; {error}")),
+        }
+    }
+}

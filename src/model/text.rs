@@ -1,0 +1,29 @@
+use std::borrow::Cow;
+
+use encoding_rs::{Encoding, UTF_8};
+
+#[derive(Debug, thiserror::Error)]
+#[error("is not UTF-8 text; save or send it as UTF-8")]
+pub struct NotText;
+
+/// UTF-8, or what a byte-order mark says, less the mark.
+pub fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, NotText> {
+    let (encoding, mark) = Encoding::for_bom(bytes).unwrap_or((UTF_8, 0));
+    encoding.decode_without_bom_handling_and_without_replacement(&bytes[mark..]).ok_or(NotText)
+}
+
+/// The candidate that is most like `text`.
+pub fn nearest<'a>(text: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let text: String = text.to_lowercase().chars().take(200).collect();
+    candidates
+        .into_iter()
+        .min_by_key(|candidate| (strsim::damerau_levenshtein(&text, &candidate.to_lowercase()), *candidate))
+}
+
+/// At most `limit` characters, for quoting a caller's input back to them.
+pub fn excerpt(text: &str, limit: usize) -> String {
+    match text.char_indices().nth(limit) {
+        Some((end, _)) => format!("{}…", &text[..end]),
+        None => text.to_owned(),
+    }
+}

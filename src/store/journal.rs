@@ -1,0 +1,126 @@
+use std::ops::Range;
+
+use sqlx::{Row, postgres::types::PgRange};
+
+use super::{
+    Result, Server, Store, SubscriptionId, TopicId,
+    log::column,
+    pool::{Query, Transaction},
+    time,
+};
+use crate::model::{
+    dead_letter::Effects,
+    subscription::{Address, EntryId},
+};
+
+pub struct Entry {
+    pub number: i64,
+    pub id: EntryId,
+    pub body: Vec<u8>,
+}
+
+pub struct JournalRows {
+    pub server: Server,
+    /// `None` if nobody has subscribed at this address.
+    pub subscription: Option<SubscriptionId>,
+    pub entries: Vec<Entry>,
+}
+
+/// An entry to add, provided that the journal still ends at `last_id` on the same server.
+pub struct Append {
+    pub subscription: SubscriptionId,
+    pub server: Server,
+    pub last_id: EntryId,
+    pub id: EntryId,
+    /// `None` only confirms the end.
+    pub body: Option<Vec<u8>>,
+}
+
+pub enum Appended {
+    Yes { redriven: u64 },
+    Conflict,
+}
+
+/// Keeps other gateways from writing a journal while this one decides.
+pub struct JournalLock<'a>(Transaction<'a>);
+
+impl JournalLock<'_> {
+    pub async fn release(self) -> Result<()> {
+        self.0.commit().await
+    }
+}
+
+impl Store {
+    pub async fn lock_journal(&self, subscription: SubscriptionId) -> Result<JournalLock<'_>> {
+        let mut transaction = self.pool.begin().await?;
+        transaction
+            .rows(sqlx::query("SELECT postern.lock(postern.journal_lock(), $1)").bind(subscription))
+            .await?;
+        Ok(JournalLock(transaction))
+    }
+
+    /// The entries numbered `from` and above, in order.
+    pub async fn read_journal(&self, topic: TopicId, address: &Address, from: i64) -> Result<JournalRows> {
+        let query = sqlx::query(
+            "SELECT pg_postmaster_start_time() AS server, s.id, j.number, j.entry_id, j.body
+             FROM (SELECT (SELECT id FROM postern.subscriptions
+                           WHERE (system, type, name, topic_id) = ($1, $2, $3, $4)) AS id OFFSET 0) s
+             LEFT JOIN LATERAL (SELECT * FROM postern.journal WHERE subscription_id = s.id AND number >= $5 OFFSET 0) j ON true",
+        );
+        let rows = self.pool.rows(bind_address(query, topic, address).bind(from)).await?;
+        let first = rows.first().ok_or(sqlx::Error::RowNotFound)?;
+        let entries = rows.iter().filter_map(|row| {
+            Some(Entry {
+                number: row.get::<Option<i64>, _>("number")?,
+                id: row.get("entry_id"),
+                body: row.get("body"),
+            })
+        });
+        let mut entries: Vec<Entry> = entries.collect();
+        entries.sort_by_key(|entry| entry.number);
+        Ok(JournalRows { server: time(first, "server"), subscription: first.get("id"), entries })
+    }
+
+    /// One commit for all of them. An entry that conflicts, or whose lock is busy, is `false` alone.
+    pub async fn append_entries(&self, appends: &[Append]) -> Result<Vec<bool>> {
+        let query = sqlx::query("SELECT postern.append_entries($1, $2, $3, $4, $5)")
+            .bind(column(appends, |append| append.subscription))
+            .bind(column(appends, |append| append.server.to_utc()))
+            .bind(column(appends, |append| append.last_id))
+            .bind(column(appends, |append| append.id))
+            .bind(column(appends, |append| append.body.as_deref()));
+        Ok(self.pool.row(query).await?.get(0))
+    }
+
+    /// Commits one entry with its effects, removing the `replaced` entries if it is a snapshot.
+    pub async fn append_entry(
+        &self,
+        lock: Option<JournalLock<'_>>,
+        append: &Append,
+        effects: &Effects,
+        replaced: Option<Range<i64>>,
+    ) -> Result<Appended> {
+        let query = sqlx::query("SELECT postern.append_entry($1, $2, $3, $4, $5, $6::json, $7)")
+            .bind(append.subscription)
+            .bind(append.server.to_utc())
+            .bind(append.last_id)
+            .bind(append.id)
+            .bind(append.body.as_deref())
+            .bind((!effects.is_empty()).then(|| serde_json::json!(effects).to_string()))
+            .bind(replaced.map(PgRange::from));
+        let rows = match lock {
+            None => self.pool.rows(query).await?,
+            Some(mut lock) => {
+                let rows = lock.0.rows(query).await?;
+                lock.release().await?;
+                rows
+            }
+        };
+        let redriven = rows.first().and_then(|row| row.get::<Option<i64>, _>(0));
+        Ok(redriven.map_or(Appended::Conflict, |redriven| Appended::Yes { redriven: redriven as u64 }))
+    }
+}
+
+pub(super) fn bind_address<'q>(query: Query<'q>, topic: TopicId, address: &Address) -> Query<'q> {
+    query.bind(&*address.system).bind(&*address.message_type).bind(&*address.name).bind(topic)
+}

@@ -1,0 +1,93 @@
+//! All of Postern's SQL. A write is one statement, usually a function from `migrations/`, so a call
+//! that is abandoned halfway leaves no transaction open.
+
+mod connect;
+mod dead_letters;
+mod journal;
+mod log;
+mod mail;
+mod migrate;
+mod pool;
+mod retention;
+mod secrets;
+mod signals;
+mod subscriptions;
+
+use std::sync::Arc;
+
+pub use connect::Database;
+pub use journal::{Append, Appended, Entry, JournalLock};
+pub use log::{Head, LogAppended, NewRun, Page, PublishKey};
+pub use mail::Digest;
+
+use self::pool::Pool;
+use crate::model::Timestamp;
+
+pub type TopicId = i32;
+pub type SubscriptionId = i32;
+
+/// Identifies one life of the database server, by its start time. After a failover or a restore a
+/// position can hold another message, so whatever was read from another server is dropped.
+pub type Server = Timestamp;
+
+pub struct Store {
+    pool: Pool,
+}
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Error {
+    /// A write that fails this way may or may not have been committed.
+    #[error("{0}")]
+    Unavailable(Arc<str>),
+    #[error("the database did not answer in time")]
+    TimedOut,
+    /// The settings disagree with the database.
+    #[error("{0}")]
+    Refused(Arc<str>),
+    /// What a decision rested on has changed. Nothing was written.
+    #[error("another gateway changed the subscription meanwhile")]
+    Stale,
+    #[error("the system has too many subscriptions")]
+    TooManySubscriptions,
+}
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+impl From<sqlx::Error> for Error {
+    fn from(error: sqlx::Error) -> Self {
+        const FOREIGN_KEY_VIOLATION: &str = "23503";
+        let Some(refusal) = error.as_database_error() else {
+            return Self::Unavailable(error.to_string().into());
+        };
+        // Only the message is kept: an error's detail can quote a payload.
+        match refusal.code().as_deref() {
+            Some("PN001") => Self::Refused(refusal.message().into()),
+            Some("PN002" | FOREIGN_KEY_VIOLATION) => Self::Stale,
+            Some("PN003") => Self::TooManySubscriptions,
+            _ => Self::Unavailable(refusal.message().into()),
+        }
+    }
+}
+
+impl Store {
+    /// Connects on first use.
+    pub fn new(database: Database) -> Self {
+        Self { pool: Pool::new(database) }
+    }
+
+    pub async fn close(&self) {
+        self.pool.close().await;
+    }
+}
+
+fn time(row: &sqlx::postgres::PgRow, column: &str) -> Timestamp {
+    sqlx::Row::get::<chrono::DateTime<chrono::Utc>, _>(row, column).into()
+}
+
+fn optional_time(row: &sqlx::postgres::PgRow, column: &str) -> Option<Timestamp> {
+    sqlx::Row::get::<Option<chrono::DateTime<chrono::Utc>>, _>(row, column).map(Into::into)
+}
+
+fn name(row: &sqlx::postgres::PgRow, column: &str) -> crate::model::Name {
+    crate::model::Name::trusted(sqlx::Row::get(row, column))
+}

@@ -1,0 +1,121 @@
+use sqlx::{AssertSqlSafe, Connection, Row};
+
+use super::{Result, Store, TopicId};
+use crate::model::Position;
+
+/// Rows deleted by one statement.
+const PAGE: i64 = 10_000;
+
+impl Store {
+    /// Whether this gateway is the one to perform `duty`, which is then not due for `seconds`.
+    pub async fn claim_duty(&self, duty: &str, seconds: u32) -> Result<bool> {
+        let query = sqlx::query(
+            "INSERT INTO postern.duties AS d VALUES ($1, now() + make_interval(secs => $2))
+             ON CONFLICT (name) DO UPDATE SET due_at = excluded.due_at WHERE d.due_at <= now() RETURNING 1",
+        );
+        Ok(!self.pool.rows(query.bind(duty).bind(f64::from(seconds))).await?.is_empty())
+    }
+
+    /// Starts a new segment if the current one has messages and is older than `seconds`.
+    pub async fn rotate_segment(&self, topic: TopicId, seconds: f64) -> Result<()> {
+        let prepare = sqlx::query(
+            "SELECT postern.prepare_segment($1) FROM postern.head($1) h JOIN postern.segments s ON s.id = h.segment
+             WHERE h.last_position >= s.first_position AND s.started_at < now() - make_interval(secs => $2)",
+        );
+        if !self.pool.slow_rows(prepare.bind(topic).bind(seconds)).await?.is_empty() {
+            self.pool.rows(sqlx::query("SELECT postern.switch_segment($1)").bind(topic)).await?;
+        }
+        Ok(())
+    }
+
+    /// Raises the floor over every segment that ended more than `seconds` ago, and returns it.
+    pub async fn raise_floor(&self, topic: TopicId, seconds: u32) -> Result<Position> {
+        let query = sqlx::query(
+            "UPDATE postern.topics SET floor = greatest(floor, (
+                 SELECT max(first_position) - 1 FROM postern.segments
+                 WHERE topic_id = $1 AND started_at < now() - make_interval(secs => $2)))
+             WHERE id = $1 RETURNING floor",
+        );
+        Ok(self.pool.row(query.bind(topic).bind(f64::from(seconds))).await?.get(0))
+    }
+
+    /// Drops the segments that lie wholly at or below `floor`, and returns how many messages they held.
+    /// Detaching waits for backups without making publishers wait; while one does, no second one starts.
+    pub async fn drop_segments(&self, topic: TopicId, floor: Position) -> Result<u64> {
+        let query = sqlx::query(
+            "SELECT s.id, s.next_position - s.first_position AS messages, i.inhdetachpending AS pending
+             FROM (SELECT *, lead(first_position) OVER (ORDER BY id) AS next_position FROM postern.segments WHERE topic_id = $1) s
+             LEFT JOIN pg_inherits i ON i.inhrelid = to_regclass('postern.log_' || s.id)
+             WHERE s.next_position <= $2 + 1 AND NOT EXISTS (
+                 SELECT FROM pg_stat_activity
+                 WHERE datname = current_database() AND state = 'active' AND query LIKE 'ALTER TABLE postern.log DETACH%')
+             ORDER BY s.id",
+        );
+        let mut removed = 0;
+        for row in self.pool.rows(query.bind(topic).bind(floor)).await? {
+            let segment: i32 = row.get("id");
+            if let Some(pending) = row.get::<Option<bool>, _>("pending") {
+                self.detach(segment, if pending { "FINALIZE" } else { "CONCURRENTLY" }).await?;
+            }
+            self.pool.slow_rows(sqlx::query("SELECT postern.drop_segment($1)").bind(segment)).await?;
+            removed += row.get::<i64, _>("messages") as u64;
+        }
+        Ok(removed)
+    }
+
+    async fn detach(&self, segment: i32, how: &str) -> Result<()> {
+        let mut connection = self.pool.connect().await?;
+        let statement =
+            AssertSqlSafe(format!("ALTER TABLE postern.log DETACH PARTITION postern.log_{segment} {how}"));
+        let detach = sqlx::raw_sql(statement).execute(&mut connection);
+        // The server finishes it when the backup does; a later sweep drops the table.
+        tokio::time::timeout(self.pool.timeout(), detach).await.map_err(|_| super::Error::TimedOut)??;
+        Ok(connection.close().await?)
+    }
+
+    /// Removes and counts the topic's dead letters that are older than `seconds`.
+    pub async fn expire_dead_letters(&self, topic: TopicId, seconds: u32) -> Result<u64> {
+        let statement = "
+            WITH gone AS (
+                DELETE FROM postern.dead_letters WHERE NOT redriven AND ctid = ANY (ARRAY(
+                    SELECT ctid FROM postern.dead_letters
+                    WHERE topic_id = $1 AND dead_at < now() - make_interval(secs => $2) AND NOT redriven LIMIT $3))
+                RETURNING 1),
+            counted AS (
+                UPDATE postern.topics SET removed_dead_letters = removed_dead_letters + (SELECT count(*) FROM gone)
+                WHERE id = $1 AND EXISTS (SELECT FROM gone))
+            SELECT count(*) FROM gone";
+        self.delete_in_pages(|| sqlx::query(statement).bind(topic).bind(f64::from(seconds)).bind(PAGE)).await
+    }
+
+    /// Removes what nothing refers to any more. A copy younger than `grace_seconds` may be about to get its dead letter.
+    pub async fn collect_garbage(&self, grace_seconds: u32) -> Result<()> {
+        let messages = "
+            WITH gone AS (
+                DELETE FROM postern.dead_messages WHERE ctid = ANY (ARRAY(
+                    SELECT m.ctid FROM postern.dead_messages m WHERE kept_at < now() - make_interval(secs => $1) AND NOT EXISTS (
+                        SELECT FROM postern.dead_letters d WHERE (d.topic_id, d.position) = (m.topic_id, m.position)) LIMIT $2))
+                RETURNING 1)
+            SELECT count(*) FROM gone";
+        self.delete_in_pages(|| sqlx::query(messages).bind(f64::from(grace_seconds)).bind(PAGE)).await?;
+        let keys = "
+            WITH gone AS (
+                DELETE FROM postern.publish_keys WHERE expires_at < now() AND ctid = ANY (ARRAY(
+                    SELECT ctid FROM postern.publish_keys WHERE expires_at < now() LIMIT $1))
+                RETURNING 1)
+            SELECT count(*) FROM gone";
+        self.delete_in_pages(|| sqlx::query(keys).bind(PAGE)).await?;
+        self.pool.slow_rows(sqlx::query("SELECT postern.purge_subscriptions()")).await.map(drop)
+    }
+
+    async fn delete_in_pages(&self, query: impl Fn() -> super::pool::Query<'static>) -> Result<u64> {
+        let mut total = 0;
+        loop {
+            let deleted: i64 = self.pool.slow_row(query()).await?.get(0);
+            total += deleted as u64;
+            if deleted < PAGE {
+                return Ok(total);
+            }
+        }
+    }
+}

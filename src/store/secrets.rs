@@ -1,0 +1,28 @@
+use sqlx::Row;
+
+use super::{Result, Store};
+
+impl Store {
+    /// The secret of that name, which is `candidate` if no gateway has made one yet.
+    pub async fn secret(&self, name: &str, candidate: &[u8]) -> Result<Vec<u8>> {
+        let query = sqlx::query(
+            "INSERT INTO postern.secrets VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET name = $1 RETURNING value",
+        );
+        Ok(self.pool.row(query.bind(name).bind(candidate)).await?.get(0))
+    }
+
+    pub async fn remember(&self, name: &str, value: &[u8]) -> Result<()> {
+        let query = sqlx::query(
+            "INSERT INTO postern.secrets VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET value = $2",
+        );
+        self.pool.rows(query.bind(name).bind(value)).await.map(drop)
+    }
+
+    pub async fn recall(&self, name: &str) -> Result<Option<Vec<u8>>> {
+        let rows = self
+            .pool
+            .rows(sqlx::query("SELECT value FROM postern.secrets WHERE name = $1").bind(name))
+            .await?;
+        Ok(rows.first().map(|row| row.get(0)))
+    }
+}
