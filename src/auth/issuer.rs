@@ -82,7 +82,7 @@ impl Issuer {
     }
 
     /// `None` if the token is from some other issuer.
-    pub(super) async fn verify(&self, token: &str, claimed_issuer: &str) -> Result<Option<Claims>, Error> {
+    pub(super) async fn verify(self: &Arc<Self>, token: &str, claimed_issuer: &str) -> Result<Option<Claims>, Error> {
         let known = self.keys.load_full();
         let expected = self.settings.issuer.as_ref().or(known.as_ref().map(|set| &set.issuer));
         if expected.is_some_and(|expected| expected != claimed_issuer) {
@@ -91,7 +91,8 @@ impl Issuer {
         let key_id = jsonwebtoken::decode_header(token)?.kid;
         let fits = |key: &&Key| key_id.is_none() || key.id == key_id;
         if !known.is_some_and(|set| set.keys.iter().any(|key| fits(&key))) {
-            self.refetch().await;
+            // In a task, so that a caller who leaves does not use up the one refetch allowed.
+            _ = tokio::spawn(self.clone().refetch()).await;
         }
         let set = self.keys.load_full().ok_or(Error::IssuerAway)?;
         if set.issuer != claimed_issuer {
@@ -108,7 +109,7 @@ impl Issuer {
     }
 
     /// Callers that arrive during a fetch wait for it and share its result.
-    async fn refetch(&self) {
+    async fn refetch(self: Arc<Self>) {
         let mut last = self.last_refetch.lock().await;
         if last.is_some_and(|last| last.elapsed() < REFETCH_GAP) {
             return;

@@ -170,5 +170,5 @@ pub(super) fn missing_role(verb: &str, system: &str, message_type: &str) -> Erro
 
 pub(super) fn audit(caller: &Caller, action: &str, on: &str) {
     let system = caller.system.as_ref().map(|system| &*system.id);
-    tracing::info!(target: "audit", system, subject = ?caller.identity.subject, action, on, "acting on another system");
+    tracing::info!(target: "audit", system, subject = caller.identity.subject, action, on, "acting on another system");
 }

@@ -9,38 +9,51 @@ use crate::{auth::Issuer, store::Store};
 const REFRESH: Duration = Duration::from_secs(3600);
 const CHECK: Duration = Duration::from_secs(5);
 
-pub async fn keep_fresh(issuer: Arc<Issuer>, store: Arc<Store>) {
-    let url = issuer.settings.discovery_url.to_string();
-    let name = format!("keys of {url}");
-    let (mut due, mut saved, mut failing) = (Instant::now(), None, false);
-    loop {
-        if due <= Instant::now() {
+pub struct KeyKeeper {
+    issuer: Arc<Issuer>,
+    store: Arc<Store>,
+    due: Instant,
+    saved: Option<Vec<u8>>,
+    failing: bool,
+}
+
+impl KeyKeeper {
+    /// Makes the first attempt, so that the gateway's first callers find the keys there.
+    pub async fn start(issuer: Arc<Issuer>, store: Arc<Store>) -> Self {
+        let mut keeper = Self { issuer, store, due: Instant::now(), saved: None, failing: false };
+        keeper.check().await;
+        keeper
+    }
+
+    pub async fn run(mut self) {
+        loop {
+            tokio::time::sleep(CHECK).await;
+            self.check().await;
+        }
+    }
+
+    async fn check(&mut self) {
+        let (issuer, url) = (&self.issuer, self.issuer.settings.discovery_url.as_str());
+        if self.due <= Instant::now() {
             let outcome = issuer.refresh().await;
             match &outcome {
-                Ok(()) => due = Instant::now() + REFRESH,
-                Err(error) if !failing => tracing::warn!(
-                    issuer = url,
-                    error,
-                    "fetching the issuer's keys failed; the last good ones serve"
-                ),
-                Err(_) => {}
+                Ok(()) => self.due = Instant::now() + REFRESH,
+                Err(_) if self.failing => {}
+                Err(error) => tracing::warn!(issuer = url, error, "fetching the issuer's keys failed; the last good ones serve"),
             }
-            failing = outcome.is_err();
+            self.failing = outcome.is_err();
         }
+        let name = format!("keys of {url}");
         match issuer.export() {
+            Some(keys) if self.saved.as_ref() == Some(&keys) => {}
+            Some(keys) => self.saved = self.store.remember(&name, &keys).await.ok().map(|()| keys),
             None => {
-                if let Ok(Some(kept)) = store.recall(&name).await
+                if let Ok(Some(kept)) = self.store.recall(&name).await
                     && issuer.export().is_none()
                 {
                     _ = issuer.restore(&kept);
-                    saved = Some(kept);
                 }
             }
-            Some(keys) if saved.as_ref() != Some(&keys) => {
-                saved = store.remember(&name, &keys).await.ok().map(|()| keys)
-            }
-            Some(_) => {}
         }
-        tokio::time::sleep(CHECK).await;
     }
 }

@@ -17,6 +17,7 @@ use governor::{DefaultKeyedRateLimiter, Quota, RateLimiter};
 use parking_lot::Mutex;
 use tokio::{sync::watch, task::JoinSet};
 
+use self::keys::KeyKeeper;
 pub use self::{
     access::{Caller, Target},
     envelope::PublishOptions,
@@ -75,8 +76,9 @@ impl Gateway {
         let blame = |problem: String| FileError::new(&gateway.config.file, problem);
         gateway.claim_homes(&gateway.contracts()).await.map_err(blame)?;
         gateway.declare_subscriptions().await.map_err(blame)?;
-        for issuer in &gateway.authenticator.issuers {
-            tasks.spawn(keys::keep_fresh(issuer.clone(), store.clone()));
+        let keepers = gateway.authenticator.issuers.iter().map(|issuer| KeyKeeper::start(issuer.clone(), store.clone()));
+        for keeper in futures_util::future::join_all(keepers).await {
+            tasks.spawn(keeper.run());
         }
         tasks.spawn(reload::run(gateway.clone(), files.sources));
         Ok(gateway)

@@ -1,0 +1,45 @@
+use crate::support::{client::ids, *};
+
+async fn publish_keyed(client: &Client, ids: &[&str]) {
+    for id in ids {
+        client.publish_with("X-MessagingApi-OrderingKey", &id[..1], note(id)).await.is(200);
+    }
+}
+
+#[tokio::test]
+async fn one_key_goes_out_one_at_a_time_while_others_flow() {
+    let mut world = World::new().await;
+    let client = world.subscriber(json!({ "ordered": true })).await;
+    publish_keyed(&client, &["a1", "a2", "a3", "b1", "b2"]).await;
+    client.publish_notes(["free1", "free2"]).await;
+    let first = client.receive_all().await;
+    assert_eq!(ids(&first), ["a1", "b1", "free1", "free2"]);
+
+    client.with("delaySeconds=2").settle("release", &first[0]).await.is(200);
+    client.acknowledge(&first[1]).await;
+    world.crash_and_restart().await;
+    let mut next = [client.receive().await, client.receive().await];
+    next.sort_by(|left, right| left.id.cmp(&right.id));
+    assert_eq!(ids(&next), ["a1", "b2"], "a2 waits behind a1's delay, and across the restart");
+    assert!(client.is_empty().await);
+
+    client.settle("reject", &next[0]).await.is(200);
+    assert_eq!(client.drain().await, ["a2", "a3"], "a dead letter lets its key go on");
+}
+
+#[tokio::test]
+async fn the_schema_names_the_key_and_ordering_can_be_turned_on_later() {
+    let world = World::new().await;
+    let client = world.client("app", INVOICE);
+    client.subscribe(json!({})).await;
+    let mut other_customer = invoice("3");
+    other_customer["data"]["customerId"] = json!("C-2");
+    client.post("publish-batch", json!([invoice("1"), invoice("2"), other_customer])).await.is(200);
+    let first = client.receive().await;
+    client.subscribe(json!({ "ordered": true })).await;
+    assert_eq!(client.drain().await, ["3"]);
+
+    let parked = client.park().await;
+    client.acknowledge(&first).await;
+    assert_eq!(parked.await.unwrap().received().id, "2");
+}

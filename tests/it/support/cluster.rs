@@ -1,0 +1,70 @@
+//! One PostgreSQL server, under Postern's own supervisor, for as long as any test needs it.
+
+use std::sync::{Arc, Weak};
+
+use postern::postgres::{Binaries, DataDir, Error, Options, Server};
+use sqlx::{AssertSqlSafe, Connection, PgConnection, Row};
+use tokio::sync::Mutex;
+
+static SHARED: Mutex<Weak<Server>> = Mutex::const_new(Weak::new());
+
+/// Its folder is kept between runs, which saves an `initdb` each time the last test lets go of it.
+async fn shared() -> Arc<Server> {
+    let mut shared = SHARED.lock().await;
+    if let Some(server) = shared.upgrade() {
+        return server;
+    }
+    for slot in 0..64 {
+        let Ok(data_dir) = DataDir::open(&std::env::temp_dir().join(format!("postern-tests-{slot}"))) else { continue };
+        let binaries = Binaries::locate(data_dir.major_version()).await.unwrap();
+        match Server::start(&data_dir, binaries, &Options::default()) {
+            Ok(server) => {
+                let server = Arc::new(server);
+                *shared = Arc::downgrade(&server);
+                return server;
+            }
+            // Another run's, or another user's.
+            Err(Error::InUse(_) | Error::File { .. }) => {}
+            Err(error) => panic!("{error}"),
+        }
+    }
+    panic!("no folder for the tests' PostgreSQL is free");
+}
+
+pub async fn execute(url: &str, statement: &str) -> Vec<sqlx::postgres::PgRow> {
+    let mut connection = PgConnection::connect(url).await.unwrap();
+    sqlx::raw_sql(AssertSqlSafe(statement)).fetch_all(&mut connection).await.unwrap()
+}
+
+pub struct Database {
+    pub url: String,
+    pub name: String,
+    pub server: Arc<Server>,
+}
+
+impl Database {
+    pub async fn create() -> Self {
+        Self::on(shared().await).await
+    }
+
+    pub async fn on(server: Arc<Server>) -> Self {
+        let name = format!("test_{}", uuid::Uuid::new_v4().simple());
+        execute(&server.url("postgres"), &format!("CREATE DATABASE {name}")).await;
+        Self { url: server.url(&name), name, server }
+    }
+
+    pub async fn execute(&self, statement: &str) {
+        execute(&self.url, statement).await;
+    }
+
+    pub async fn number(&self, query: &str) -> i64 {
+        execute(&self.url, &format!("SELECT ({query})::bigint")).await[0].get(0)
+    }
+}
+
+impl Drop for Database {
+    fn drop(&mut self) {
+        let statement = format!("DROP DATABASE {} WITH (FORCE)", self.name);
+        _ = self.server.command("psql").args([&self.server.url("postgres"), "--command", &statement]).output();
+    }
+}
