@@ -82,7 +82,11 @@ impl Issuer {
     }
 
     /// `None` if the token is from some other issuer.
-    pub(super) async fn verify(self: &Arc<Self>, token: &str, claimed_issuer: &str) -> Result<Option<Claims>, Error> {
+    pub(super) async fn verify(
+        self: &Arc<Self>,
+        token: &str,
+        claimed_issuer: &str,
+    ) -> Result<Option<Claims>, Error> {
         let known = self.keys.load_full();
         let expected = self.settings.issuer.as_ref().or(known.as_ref().map(|set| &set.issuer));
         if expected.is_some_and(|expected| expected != claimed_issuer) {

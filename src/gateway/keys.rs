@@ -39,7 +39,11 @@ impl KeyKeeper {
             match &outcome {
                 Ok(()) => self.due = Instant::now() + REFRESH,
                 Err(_) if self.failing => {}
-                Err(error) => tracing::warn!(issuer = url, error, "fetching the issuer's keys failed; the last good ones serve"),
+                Err(error) => tracing::warn!(
+                    issuer = url,
+                    error,
+                    "fetching the issuer's keys failed; the last good ones serve"
+                ),
             }
             self.failing = outcome.is_err();
         }

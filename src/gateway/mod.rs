@@ -76,7 +76,11 @@ impl Gateway {
         let blame = |problem: String| FileError::new(&gateway.config.file, problem);
         gateway.claim_homes(&gateway.contracts()).await.map_err(blame)?;
         gateway.declare_subscriptions().await.map_err(blame)?;
-        let keepers = gateway.authenticator.issuers.iter().map(|issuer| KeyKeeper::start(issuer.clone(), store.clone()));
+        let keepers = gateway
+            .authenticator
+            .issuers
+            .iter()
+            .map(|issuer| KeyKeeper::start(issuer.clone(), store.clone()));
         for keeper in futures_util::future::join_all(keepers).await {
             tasks.spawn(keeper.run());
         }

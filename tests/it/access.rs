@@ -22,11 +22,22 @@ async fn refuses_every_kind_of_bad_token() {
         claims.as_object_mut().unwrap().retain(|_, value| !value.is_null());
         sign(0, "key-0", &claims)
     };
-    let unsigned = |algorithm: &str| format!("{}.{}", encode(json!({ "alg": algorithm, "kid": "key-0" }).to_string()), encode(claims.to_string()));
-    let public_key_as_secret = hmac::Key::new(hmac::HMAC_SHA256, public_key(0)["n"].as_str().unwrap().as_bytes());
+    let unsigned = |algorithm: &str| {
+        format!(
+            "{}.{}",
+            encode(json!({ "alg": algorithm, "kid": "key-0" }).to_string()),
+            encode(claims.to_string())
+        )
+    };
+    let public_key_as_secret =
+        hmac::Key::new(hmac::HMAC_SHA256, public_key(0)["n"].as_str().unwrap().as_bytes());
     let bad = [
         format!("{}.", unsigned("none")),
-        format!("{}.{}", unsigned("HS256"), encode(hmac::sign(&public_key_as_secret, unsigned("HS256").as_bytes()))),
+        format!(
+            "{}.{}",
+            unsigned("HS256"),
+            encode(hmac::sign(&public_key_as_secret, unsigned("HS256").as_bytes()))
+        ),
         sign(1, "key-0", &claims),
         with("exp", Value::Null),
         with("exp", json!(now() - 1)),
@@ -58,15 +69,34 @@ async fn a_cached_token_stops_working_when_it_expires() {
 #[tokio::test]
 async fn names_what_a_caller_lacks() {
     let site = Site::new("").await;
-    site.set_systems(&[system("narrow", &["publish_invoice.*", "subscribe_customer.onboarded.v1"]), system("root", &["admin"])]);
+    site.set_systems(&[
+        system("narrow", &["publish_invoice.*", "subscribe_customer.onboarded.v1"]),
+        system("root", &["admin"]),
+    ]);
     let world = site.start().await;
-    world.client("stranger", INVOICE).post("publish", invoice("1")).await.refuses(403, "unknown_subject", "subject-stranger");
+    world.client("stranger", INVOICE).post("publish", invoice("1")).await.refuses(
+        403,
+        "unknown_subject",
+        "subject-stranger",
+    );
     world.client("narrow", INVOICE).publish(invoice("1")).await;
-    world.client("narrow", INVOICE).post("subscribe", json!({})).await.refuses(403, "missing_role", "subscribe_invoice.booked.v1, subscribe_invoice.* or subscribe_*");
+    world.client("narrow", INVOICE).post("subscribe", json!({})).await.refuses(
+        403,
+        "missing_role",
+        "subscribe_invoice.booked.v1, subscribe_invoice.* or subscribe_*",
+    );
     world.client("narrow", ANY).post("publish", note(1)).await.refuses(403, "missing_role", "publish_any.v1");
-    world.client("narrow", "invoice.boked.v1").post("publish", note(1)).await.refuses(404, "unknown_type", INVOICE);
+    world.client("narrow", "invoice.boked.v1").post("publish", note(1)).await.refuses(
+        404,
+        "unknown_type",
+        INVOICE,
+    );
     world.client("narrow", CUSTOMER).get("receive").await.refuses(404, "no_subscription", "subscribe");
-    world.client("root", INVOICE).post("publish", invoice("1")).await.refuses(403, "missing_role", "publish_");
+    world.client("root", INVOICE).post("publish", invoice("1")).await.refuses(
+        403,
+        "missing_role",
+        "publish_",
+    );
 }
 
 #[tokio::test]
@@ -74,7 +104,10 @@ async fn a_new_key_works_at_once_and_unknown_ones_cause_few_fetches() {
     let world = World::new().await;
     let (claims, old) = (world.issuer.claims("subject-app"), world.issuer.token("subject-app"));
     assert_eq!(status_with(&world, &old).await, 200);
-    until("the keys are stored", async || world.database.number("SELECT count(*) FROM postern.secrets").await == 2).await;
+    until("the keys are stored", async || {
+        world.database.number("SELECT count(*) FROM postern.secrets").await == 2
+    })
+    .await;
 
     let (before, started) = (world.issuer.state.key_fetches.load(SeqCst), std::time::Instant::now());
     *world.issuer.state.keys.lock().unwrap() = vec![public_key(1)];
@@ -83,7 +116,9 @@ async fn a_new_key_works_at_once_and_unknown_ones_cause_few_fetches() {
     for index in 0..100 {
         assert_eq!(status_with(&world, &sign(1, &format!("unknown-{index}"), &claims)).await, 401);
     }
-    assert!(world.issuer.state.key_fetches.load(SeqCst) - before <= 1 + started.elapsed().as_secs() as usize / 10);
+    assert!(
+        world.issuer.state.key_fetches.load(SeqCst) - before <= 1 + started.elapsed().as_secs() as usize / 10
+    );
 }
 
 #[tokio::test]
@@ -95,7 +130,10 @@ async fn the_last_good_keys_serve_while_the_issuer_is_down() {
     assert_eq!(status_with(&world, &token).await, 503);
 
     world.issuer.state.down.store(false, SeqCst);
-    until("the keys are stored", async || world.database.number("SELECT count(*) FROM postern.secrets").await == 2).await;
+    until("the keys are stored", async || {
+        world.database.number("SELECT count(*) FROM postern.secrets").await == 2
+    })
+    .await;
     world.issuer.state.down.store(true, SeqCst);
     assert_eq!(status_with(&world, &token).await, 200);
     world.crash_and_restart().await;
@@ -107,14 +145,21 @@ async fn entra_tokens_work_beside_keys_that_are_not_for_signing() {
     const V1_ISSUER: &str = "https://sts.windows.net/0a1b2c3d-0000-4000-8000-000000000000/";
     let site = Site::new("").await;
     site.set_settings(&format!("{}issuer = \"{V1_ISSUER}\"", site.issuer.settings()));
-    site.set_systems(&[json!({ "id": "app", "subjects": ["5B0C1D2E-AAAA-4BBB-8CCC-DDDDEEEEFFFF"], "roles": [] })]);
+    site.set_systems(&[
+        json!({ "id": "app", "subjects": ["5B0C1D2E-AAAA-4BBB-8CCC-DDDDEEEEFFFF"], "roles": [] }),
+    ]);
     let mut encryption = public_key(1);
     encryption["use"] = json!("enc");
-    *site.issuer.state.keys.lock().unwrap() = vec![encryption, json!({ "kty": "AKP", "kid": "future" }), public_key(0)];
+    *site.issuer.state.keys.lock().unwrap() =
+        vec![encryption, json!({ "kty": "AKP", "kid": "future" }), public_key(0)];
     let world = site.start().await;
 
     let mut claims = world.issuer.claims("5b0c1d2e-aaaa-4bbb-8ccc-ddddeeeeffff");
-    assert_eq!(status_with(&world, &sign(0, "key-0", &claims)).await, 401, "the discovery document's issuer is not accepted");
+    assert_eq!(
+        status_with(&world, &sign(0, "key-0", &claims)).await,
+        401,
+        "the discovery document's issuer is not accepted"
+    );
     claims["iss"] = json!(V1_ISSUER);
     assert_eq!(status_with(&world, &sign(0, "key-0", &claims)).await, 200);
     assert_eq!(status_with(&world, &sign(1, "key-1", &claims)).await, 401);
@@ -178,10 +223,17 @@ async fn an_admin_manages_other_systems_but_cannot_receive_for_them() {
     assert_eq!(admin.post("deadletters/discard", json!({ "all": true })).await.json()["discarded"], 1);
     admin.post("unsubscribe", json!({})).await.is(201);
     assert!(admin.subscriptions().await.is_empty());
-    world.client("root", ANY).with("system=nobody").post("subscribe", json!({})).await.refuses(400, "invalid_request", "nobody");
+    world.client("root", ANY).with("system=nobody").post("subscribe", json!({})).await.refuses(
+        400,
+        "invalid_request",
+        "nobody",
+    );
 
     let audited = world.gateway.log_lines().into_iter().filter(|line| line["target"] == "audit");
-    assert_eq!(audited.map(|line| line["action"].clone()).collect::<Vec<_>>(), ["subscribe", "discard", "unsubscribe", "list", "subscribe"]);
+    assert_eq!(
+        audited.map(|line| line["action"].clone()).collect::<Vec<_>>(),
+        ["subscribe", "discard", "unsubscribe", "list", "subscribe"]
+    );
 }
 
 #[tokio::test]
@@ -202,7 +254,12 @@ async fn an_operator_may_view_pause_seek_and_redrive_and_nothing_else() {
     assert_eq!(operator.subscriptions().await.len(), 1);
     operator.post("seek", json!({ "to": "now" })).await.is(200);
     operator.post("deadletters/redrive", json!({ "all": true })).await.is(200);
-    for (call, body) in [("subscribe", json!({ "lockSeconds": 5 })), ("unsubscribe", json!({})), ("deadletters/discard", json!({ "all": true })), ("publish", note(1))] {
+    for (call, body) in [
+        ("subscribe", json!({ "lockSeconds": 5 })),
+        ("unsubscribe", json!({})),
+        ("deadletters/discard", json!({ "all": true })),
+        ("publish", note(1)),
+    ] {
         operator.post(call, body).await.is(403);
     }
     operator.get("receive").await.is(403);

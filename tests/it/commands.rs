@@ -13,8 +13,13 @@ async fn dev_prints_lines_that_work_when_pasted() {
     let folder = folder();
     let mut dev = Process::start(postern(&folder).arg("dev")).await;
     let output = dev.output();
-    let lines: Vec<_> = output.lines().skip_while(|line| !line.starts_with("URL=")).take_while(|line| !line.is_empty()).collect();
-    let pasted = stdout(std::process::Command::new("sh").args(["-c", &lines.join("\n")]).env("no_proxy", "*"));
+    let lines: Vec<_> = output
+        .lines()
+        .skip_while(|line| !line.starts_with("URL="))
+        .take_while(|line| !line.is_empty())
+        .collect();
+    let pasted =
+        stdout(std::process::Command::new("sh").args(["-c", &lines.join("\n")]).env("no_proxy", "*"));
     for step in ["subscribe: 201", "publish: 200", "\"customerId\":\"C-1001\"", "acknowledge: 200"] {
         assert!(pasted.contains(step), "{pasted}");
     }
@@ -24,7 +29,9 @@ async fn dev_prints_lines_that_work_when_pasted() {
 #[tokio::test]
 async fn init_overwrites_nothing() {
     let folder = folder();
-    assert!(stdout(postern(&folder).args(["init", "new"])).contains("wrote new/schemas/common/header.v1.json"));
+    assert!(
+        stdout(postern(&folder).args(["init", "new"])).contains("wrote new/schemas/common/header.v1.json")
+    );
     let rbac = folder.path().join("new/config/rbac.json");
     fs::write(&rbac, "[]").unwrap();
     assert!(!stdout(postern(&folder).args(["init", "new"])).contains("wrote"));
@@ -35,12 +42,24 @@ async fn init_overwrites_nothing() {
 async fn a_local_token_works_under_dev_and_not_under_serve() {
     let world = World::new().await;
     let token = stdout(postern(&world.folder).args(["token", "app"]));
-    let dev = Process::start(postern(&world.folder).args(["dev", "--database-url", &world.database.url])).await;
+    let dev =
+        Process::start(postern(&world.folder).args(["dev", "--database-url", &world.database.url])).await;
     Client::new(&dev.url, token.trim(), ANY).publish(note(1)).await;
     world.client_of(&dev, "app", ANY).publish(note(2)).await;
     Client::new(&world.gateway.url, token.trim(), ANY).post("publish", note(3)).await.is(401);
-    assert!(Process::refusal(postern(&world.folder).args(["token", "nobody"])).await.contains("it has app, root"));
-    assert!(Process::refusal(postern(&world.folder).args(["dev", "--fresh", "--database-url", &world.database.url])).await.contains("only the embedded"));
+    assert!(
+        Process::refusal(postern(&world.folder).args(["token", "nobody"])).await.contains("it has app, root")
+    );
+    assert!(
+        Process::refusal(postern(&world.folder).args([
+            "dev",
+            "--fresh",
+            "--database-url",
+            &world.database.url
+        ]))
+        .await
+        .contains("only the embedded")
+    );
 }
 
 #[tokio::test]
@@ -52,9 +71,15 @@ async fn a_settings_mistake_names_file_key_and_remedy() {
         ("[limits]\njson_depth = \"deep\"", "line 2: limits.json_depth: invalid type"),
         ("[limits]\njson_depth = 500", "limits.json_depth is 500; set it to at most 120"),
         ("[subscription_defaults]\nlock_seconds = 0", "lock_seconds is 0, but must be from 1"),
-        ("[[subscriptions]]\nsystem = \"app\"\ntype = \"gone.v1\"", "subscriptions[0]: type: there is no schema"),
+        (
+            "[[subscriptions]]\nsystem = \"app\"\ntype = \"gone.v1\"",
+            "subscriptions[0]: type: there is no schema",
+        ),
         ("[[subscriptions]]\nsystem = \"root\"\ntype = \"any.v1\"", "subscribe_any.v1"),
-        ("[[issuers]]\ndiscovery_url = \"http://example.com\"\naudience = \"a\"", "issuers[0].discovery_url: use https"),
+        (
+            "[[issuers]]\ndiscovery_url = \"http://example.com\"\naudience = \"a\"",
+            "issuers[0].discovery_url: use https",
+        ),
         ("[[issuers]]\ndiscovery_url = \"https://example.com\"", "missing field `audience`"),
         ("# [[issuers]]", "add an [[issuers]] table"),
     ];

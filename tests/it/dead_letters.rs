@@ -1,7 +1,12 @@
 use crate::support::{client::ids, *};
 
 fn message_ids(page: &Value) -> Vec<&str> {
-    page["deadLetters"].as_array().unwrap().iter().map(|letter| letter["messageId"].as_str().unwrap()).collect()
+    page["deadLetters"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|letter| letter["messageId"].as_str().unwrap())
+        .collect()
 }
 
 #[tokio::test]
@@ -15,8 +20,13 @@ async fn a_message_is_kept_whole_with_the_reason() {
     client.settle("acknowledge", &rejected).await.refuses(400, "lock_lost", "dead letter");
     assert_eq!([client.receive().await.delivery_count, client.receive().await.delivery_count], [1, 2]);
 
-    let letters = eventually("the second lock ends", async || Some(client.dead_letters().await).filter(|letters| letters.len() == 2)).await;
-    let summary = |letter: &Value| json!([letter["message"], letter["reason"], letter["detail"], letter["deliveryCount"]]);
+    let letters = eventually("the second lock ends", async || {
+        Some(client.dead_letters().await).filter(|letters| letters.len() == 2)
+    })
+    .await;
+    let summary = |letter: &Value| {
+        json!([letter["message"], letter["reason"], letter["detail"], letter["deliveryCount"]])
+    };
     assert_eq!(summary(&letters[0]), json!([note("rejected"), "rejected", "no such customer", 1]));
     assert_eq!(summary(&letters[1]), json!([note("ignored"), "too_many_deliveries", null, 2]));
     let time = |key: &str| chrono::DateTime::parse_from_rfc3339(letters[1][key].as_str().unwrap()).unwrap();
@@ -30,13 +40,24 @@ async fn dead_letters_are_paged_and_searched() {
     let client = world.subscriber(json!({ "maxDeliveryCount": 1 })).await;
     for (id, text) in [("a", "100%"), ("b", "Needle"), ("c", "hay")] {
         client.publish(json!({ "metadata": { "id": id }, "text": text })).await;
-        client.with("reason=why-{id}").settle(if id == "c" { "release" } else { "reject" }, &client.receive().await).await.is(200);
+        client
+            .with("reason=why-{id}")
+            .settle(if id == "c" { "release" } else { "reject" }, &client.receive().await)
+            .await
+            .is(200);
     }
     let first = client.get("deadletters?limit=2").await.json();
-    let second = client.get(&format!("deadletters?limit=2&after={}", first["next"].as_str().unwrap())).await.json();
-    assert_eq!((message_ids(&first), message_ids(&second), &second["next"]), (vec!["a", "b"], vec!["c"], &Value::Null));
+    let second =
+        client.get(&format!("deadletters?limit=2&after={}", first["next"].as_str().unwrap())).await.json();
+    assert_eq!(
+        (message_ids(&first), message_ids(&second), &second["next"]),
+        (vec!["a", "b"], vec!["c"], &Value::Null)
+    );
 
-    let (id, time) = (first["deadLetters"][1]["id"].as_str().unwrap(), first["deadLetters"][1]["deadLetteredAt"].as_str().unwrap());
+    let (id, time) = (
+        first["deadLetters"][1]["id"].as_str().unwrap(),
+        first["deadLetters"][1]["deadLetteredAt"].as_str().unwrap(),
+    );
     let searches: [(&str, &[&str]); 8] = [
         ("messageId=c", &["c"]),
         (&format!("id={id}"), &["b"]),
@@ -48,13 +69,24 @@ async fn dead_letters_are_paged_and_searched() {
         (&format!("to={time}"), &["a"]),
     ];
     for (query, expected) in searches {
-        assert_eq!(message_ids(&client.get(&format!("deadletters?{query}")).await.json()), expected, "{query}");
+        assert_eq!(
+            message_ids(&client.get(&format!("deadletters?{query}")).await.json()),
+            expected,
+            "{query}"
+        );
     }
     client.get("deadletters?reason=bored").await.refuses(400, "invalid_request", "rejected");
 
-    assert_eq!(client.post("deadletters/discard", json!({ "ids": [id, 99_999] })).await.json()["discarded"], 1);
+    assert_eq!(
+        client.post("deadletters/discard", json!({ "ids": [id, 99_999] })).await.json()["discarded"],
+        1
+    );
     client.post("deadletters/discard", json!({})).await.refuses(400, "invalid_request", "all");
-    client.post("deadletters/discard", json!({ "ids": ["a"] })).await.refuses(400, "invalid_request", "messageId");
+    client.post("deadletters/discard", json!({ "ids": ["a"] })).await.refuses(
+        400,
+        "invalid_request",
+        "messageId",
+    );
     assert_eq!(client.post("deadletters/discard", json!({ "all": true })).await.json()["discarded"], 2);
     assert!(client.dead_letters().await.is_empty() && client.is_empty().await);
 }

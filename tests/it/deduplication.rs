@@ -11,15 +11,21 @@ async fn racing_repeats_of_a_request_store_one_message() {
     let world = World::new().await;
     let second_gateway = world.site.gateway().await;
     let clients = [world.subscriber(json!({})).await, world.client_of(&second_gateway, "app", ANY)];
-    let answers = join_all((0..20).map(|turn| clients[turn % 2].publish_with(KEY, "k", json!({ "n": 1 })))).await;
-    let ids: BTreeSet<_> = answers.into_iter().map(|answer| answer.is(200).header("x-messagingapi-messageid").to_owned()).collect();
+    let answers =
+        join_all((0..20).map(|turn| clients[turn % 2].publish_with(KEY, "k", json!({ "n": 1 })))).await;
+    let ids: BTreeSet<_> = answers
+        .into_iter()
+        .map(|answer| answer.is(200).header("x-messagingapi-messageid").to_owned())
+        .collect();
     assert_eq!(ids.len(), 1, "every repeat is told the first id");
     assert_eq!(clients[0].drain().await, Vec::from_iter(ids));
 
     clients[0].publish_with(KEY, "k", json!({ "n": 2 })).await.refuses(409, "idempotency_conflict", KEY);
     world.client("system1", ANY).publish_with(KEY, "k", note("other system")).await.is(200);
     world.client("app", INVOICE).publish_with(KEY, "k", invoice("other type")).await.is(200);
-    let batch = async || clients[0].posting("publish-batch").header(KEY, "b").body("[1, 2]").call().await.is(200).json();
+    let batch = async || {
+        clients[0].posting("publish-batch").header(KEY, "b").body("[1, 2]").call().await.is(200).json()
+    };
     assert_eq!(batch().await, batch().await);
     assert_eq!(clients[0].drain().await.len(), 3);
 }
@@ -31,7 +37,10 @@ async fn a_type_can_drop_repeats_of_publisher_source_and_id() {
     let world = site.start().await;
     let client = world.subscriber(json!({})).await;
     join_all((0..10).map(|_| client.publish_notes(["1", "2", "1"]))).await;
-    assert_eq!(client.post("publish-batch", json!([note(2), note(3)])).await.json()["ids"], json!(["2", "3"]));
+    assert_eq!(
+        client.post("publish-batch", json!([note(2), note(3)])).await.json()["ids"],
+        json!(["2", "3"])
+    );
     assert_eq!(client.drain().await, ["1", "2", "3"]);
 
     client.publish(json!({ "metadata": { "id": "1", "source": "elsewhere" } })).await;

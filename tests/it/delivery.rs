@@ -13,7 +13,8 @@ async fn every_subscription_gets_each_later_message_of_its_type_only() {
     let world = World::new().await;
     let (invoices, notes) = (world.client("app", INVOICE), world.client("app", ANY));
     invoices.publish(invoice("before")).await;
-    let subscribers = [invoices.clone(), invoices.with("subscription=audit"), world.client("system1", INVOICE)];
+    let subscribers =
+        [invoices.clone(), invoices.with("subscription=audit"), world.client("system1", INVOICE)];
     for subscriber in &subscribers {
         subscriber.subscribe(json!({})).await;
     }
@@ -88,7 +89,8 @@ async fn an_expired_lock_passes_to_the_next_receiver() {
 async fn a_late_acknowledgement_counts_even_for_a_dead_letter() {
     let world = World::new().await;
     for max_delivery_count in [2, 1] {
-        let client = world.subscriber(json!({ "lockSeconds": 1, "maxDeliveryCount": max_delivery_count })).await;
+        let client =
+            world.subscriber(json!({ "lockSeconds": 1, "maxDeliveryCount": max_delivery_count })).await;
         client.publish(note(1)).await;
         let message = client.receive().await;
         until("the lock ends", async || client.status().await["locked"] == 0).await;
@@ -106,11 +108,19 @@ async fn a_token_is_url_safe_and_cannot_be_altered() {
     let messages = client.receive_all().await;
     let token = &messages[0].token;
     assert!(token.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte)));
-    let altered = (0..token.len()).map(|at| format!("{}{}{}", &token[..at], if &token[at..=at] == "A" { "B" } else { "A" }, &token[at + 1..]));
+    let altered = (0..token.len()).map(|at| {
+        format!("{}{}{}", &token[..at], if &token[at..=at] == "A" { "B" } else { "A" }, &token[at + 1..])
+    });
     let tokens: Vec<_> = altered.chain(["junk".into(), messages[1].token.clone()]).collect();
     let answer = client.post("acknowledge-batch", json!({ "messageTokens": tokens })).await.is(200).json();
-    assert_eq!((&answer["acknowledged"], answer["failed"].as_array().unwrap().len()), (&json!(1), token.len() + 1));
-    assert_eq!((&answer["failed"][0]["code"], &answer["failed"][0]["messageToken"]), (&json!("invalid_token"), &json!(tokens[0])));
+    assert_eq!(
+        (&answer["acknowledged"], answer["failed"].as_array().unwrap().len()),
+        (&json!(1), token.len() + 1)
+    );
+    assert_eq!(
+        (&answer["failed"][0]["code"], &answer["failed"][0]["messageToken"]),
+        (&json!("invalid_token"), &json!(tokens[0]))
+    );
     client.posting("acknowledge").call().await.refuses(400, "invalid_request", "messageToken");
     assert_eq!(client.status().await["locked"], 2);
 }
@@ -123,7 +133,11 @@ async fn one_call_acknowledges_and_receives() {
     other.subscribe(json!({})).await;
     client.publish_notes(1..=2).await;
     let (first, foreign) = (client.receive().await, other.receive().await);
-    client.get(&format!("receive?acknowledge={}", foreign.token)).await.refuses(400, "invalid_token", "token");
+    client.get(&format!("receive?acknowledge={}", foreign.token)).await.refuses(
+        400,
+        "invalid_token",
+        "token",
+    );
     let second = client.get(&format!("receive?acknowledge={}", first.token)).await.received();
     assert_eq!((&*second.id, second.delivery_count), ("2", 1));
     client.get(&format!("receive?waitSeconds=0&acknowledge={}", second.token)).await.is(202);
@@ -143,7 +157,11 @@ async fn release_gives_back_and_renew_keeps() {
     let released_at = std::time::Instant::now();
     client.with("delaySeconds=4").settle("release", &again).await.is(200);
     let delayed = client.receive().await;
-    assert_eq!((&*delayed.id, delayed.delivery_count), ("released", 3), "the renewed lock outlasts its first term");
+    assert_eq!(
+        (&*delayed.id, delayed.delivery_count),
+        ("released", 3),
+        "the renewed lock outlasts its first term"
+    );
     assert!(released_at.elapsed().as_millis() > 3900);
     client.acknowledge(&renewed).await;
 }
@@ -166,7 +184,8 @@ async fn a_scheduled_message_enters_once_and_survives_a_crash() {
     let mut world = World::new().await;
     let client = world.subscriber(json!({})).await;
     let due = chrono::Utc::now() + chrono::Duration::seconds(3);
-    let schedule = async |time: &str, id: &str| client.publish_with("X-MessagingApi-DeliverAt", time, note(id)).await;
+    let schedule =
+        async |time: &str, id: &str| client.publish_with("X-MessagingApi-DeliverAt", time, note(id)).await;
     schedule(&due.to_rfc3339(), "soon").await.is(200);
     schedule(&(due + chrono::Duration::days(300)).to_rfc3339(), "much later").await.is(200);
     schedule("2001-01-01 00:00:00z", "past").await.is(200);

@@ -21,13 +21,21 @@ async fn two_writers_never_share_a_position() {
     let going_back = "SELECT count(*) FROM (SELECT accepted_at < lag(accepted_at) OVER (ORDER BY last_position) AS back FROM postern.log) r WHERE back";
     assert_eq!(world.database.number(going_back).await, 0);
     let (left, right) = tokio::join!(clients[0].drain(), clients[1].drain());
-    assert_eq!((left.len() + right.len(), left.iter().chain(&right).collect::<BTreeSet<_>>().len()), (1200, 1200));
+    assert_eq!(
+        (left.len() + right.len(), left.iter().chain(&right).collect::<BTreeSet<_>>().len()),
+        (1200, 1200)
+    );
 }
 
 #[tokio::test]
 async fn a_stricter_isolation_is_refused() {
     let site = Site::new("").await;
-    site.database.execute(&format!("ALTER DATABASE {} SET default_transaction_isolation = 'repeatable read'", site.database.name)).await;
+    site.database
+        .execute(&format!(
+            "ALTER DATABASE {} SET default_transaction_isolation = 'repeatable read'",
+            site.database.name
+        ))
+        .await;
     assert!(site.refusal().await.contains("read committed"));
 }
 
@@ -36,7 +44,9 @@ async fn killing_the_gateway_under_load_loses_nothing() {
     let mut world = World::new().await;
     let client = world.subscriber(json!({ "lockSeconds": 1, "maxDeliveryCount": 100 })).await;
     let [accepted, received, acknowledged] = [(); 3].map(|()| RefCell::new(BTreeSet::<String>::new()));
-    let succeeds = async |request: reqwest::RequestBuilder| request.send().await.ok().filter(|response| response.status() == 200);
+    let succeeds = async |request: reqwest::RequestBuilder| {
+        request.send().await.ok().filter(|response| response.status() == 200)
+    };
 
     let publisher = async |name: usize| {
         for turn in 0.. {
@@ -49,16 +59,23 @@ async fn killing_the_gateway_under_load_loses_nothing() {
     let consumer = async || {
         loop {
             let Some(response) = succeeds(client.request(Method::GET, "receive")).await else { continue };
-            let message = Answer { status: 200, headers: response.headers().clone(), text: String::new() }.received();
+            let message =
+                Answer { status: 200, headers: response.headers().clone(), text: String::new() }.received();
             received.borrow_mut().insert(message.id.clone());
-            if succeeds(client.posting(&format!("acknowledge?messageToken={}", message.token))).await.is_some() {
+            if succeeds(client.posting(&format!("acknowledge?messageToken={}", message.token)))
+                .await
+                .is_some()
+            {
                 acknowledged.borrow_mut().insert(message.id);
             }
         }
     };
     let crashes = async {
         for round in 1..=4 {
-            until("more is accepted", async || accepted.borrow().len() > round * 300 && acknowledged.borrow().len() > round * 50).await;
+            until("more is accepted", async || {
+                accepted.borrow().len() > round * 300 && acknowledged.borrow().len() > round * 50
+            })
+            .await;
             world.crash_and_restart().await;
         }
     };
@@ -71,6 +88,11 @@ async fn killing_the_gateway_under_load_loses_nothing() {
     until("the last locks have ended", async || client.status().await["locked"] == 0).await;
     let rest = BTreeSet::from_iter(client.drain().await);
     assert!(rest.is_disjoint(&acknowledged.borrow()), "an acknowledged message came back");
-    let missing: Vec<_> = accepted.borrow().iter().filter(|id| !rest.contains(*id) && !received.borrow().contains(*id)).cloned().collect();
+    let missing: Vec<_> = accepted
+        .borrow()
+        .iter()
+        .filter(|id| !rest.contains(*id) && !received.borrow().contains(*id))
+        .cloned()
+        .collect();
     assert_eq!(missing, [""; 0]);
 }

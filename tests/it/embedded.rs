@@ -12,14 +12,20 @@ use crate::support::{
 
 async fn dev(folder: &TempDir, command: &mut Command) -> (Process, Client) {
     let process = Process::start(command).await;
-    let token = String::from_utf8(postern(folder).args(["token", "billing"]).output().unwrap().stdout).unwrap();
+    let token =
+        String::from_utf8(postern(folder).args(["token", "billing"]).output().unwrap().stdout).unwrap();
     let client = Client::new(&process.url, token.trim(), INVOICE);
     client.subscribe(json!({})).await;
     (process, client)
 }
 
 fn server_id(folder: &TempDir) -> Option<u32> {
-    fs::read_to_string(folder.path().join(".postern/postgres/data/postmaster.pid")).ok()?.lines().next()?.parse().ok()
+    fs::read_to_string(folder.path().join(".postern/postgres/data/postmaster.pid"))
+        .ok()?
+        .lines()
+        .next()?
+        .parse()
+        .ok()
 }
 
 #[tokio::test]
@@ -45,7 +51,10 @@ async fn data_survives_every_way_of_stopping() {
     client.publish(invoice("server killed")).await;
     let killed = server_id(&folder);
     assert!(signal(killed.unwrap(), "KILL"));
-    until("the server is back", async || server_id(&folder) != killed && client.get("/api/ready").await.status == 200).await;
+    until("the server is back", async || {
+        server_id(&folder) != killed && client.get("/api/ready").await.status == 200
+    })
+    .await;
     assert_eq!(client.drain().await, ["ctrl-c", "gateway killed", "both killed", "server killed"]);
     gateway.stop().await;
 
@@ -61,11 +70,15 @@ async fn the_server_is_durable_and_private_even_under_a_long_path() {
     let mut gateway = Process::start(postern(&folder).arg("dev").arg("--data-dir").arg(&data)).await;
     let status = fs::read_to_string(data.join("postgres/data/postmaster.pid")).unwrap();
     let socket_folder = status.lines().nth(4).unwrap();
-    for private in [Path::new(socket_folder), &data.join("postgres"), &data.join("dev.key"), &data.join("postgres.log")] {
+    for private in
+        [Path::new(socket_folder), &data.join("postgres"), &data.join("dev.key"), &data.join("postgres.log")]
+    {
         assert_eq!(fs::metadata(private).unwrap().permissions().mode() & 0o077, 0, "{}", private.display());
     }
     let settings = "SELECT current_setting('fsync') || current_setting('synchronous_commit') || current_setting('listen_addresses')";
-    let rows = cluster::execute(&format!("postgres://postern@localhost/postgres?host={socket_folder}"), settings).await;
+    let rows =
+        cluster::execute(&format!("postgres://postern@localhost/postgres?host={socket_folder}"), settings)
+            .await;
     assert_eq!(sqlx::Row::get::<&str, _>(&rows[0], 0), "onon");
     gateway.stop().await;
 }
@@ -86,20 +99,34 @@ async fn archive(name: &str) -> Vec<u8> {
 
 #[tokio::test]
 async fn without_postgresql_it_downloads_once_or_says_how_to_install() {
-    let serve = async |axum::extract::Path((mirror, _, file)): axum::extract::Path<(String, String, String)>| {
-        let bytes = archive(file.split(".tar.gz").next().unwrap()).await;
-        let hashed = if mirror == "tampered" { &bytes[1..] } else { &bytes };
-        let hash: String = digest::digest(&digest::SHA256, hashed).as_ref().iter().map(|byte| format!("{byte:02x}")).collect();
-        if file.ends_with(".sha256") { format!("{hash}  {file}\n").into_bytes() } else { bytes }
-    };
+    let serve =
+        async |axum::extract::Path((mirror, _, file)): axum::extract::Path<(String, String, String)>| {
+            let bytes = archive(file.split(".tar.gz").next().unwrap()).await;
+            let hashed = if mirror == "tampered" { &bytes[1..] } else { &bytes };
+            let hash: String = digest::digest(&digest::SHA256, hashed)
+                .as_ref()
+                .iter()
+                .map(|byte| format!("{byte:02x}"))
+                .collect();
+            if file.ends_with(".sha256") { format!("{hash}  {file}\n").into_bytes() } else { bytes }
+        };
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
     let host = format!("http://{}", listener.local_addr().unwrap());
-    tokio::spawn(axum::serve(listener, axum::Router::new().route("/{mirror}/{version}/{file}", axum::routing::get(serve))).into_future());
+    tokio::spawn(
+        axum::serve(
+            listener,
+            axum::Router::new().route("/{mirror}/{version}/{file}", axum::routing::get(serve)),
+        )
+        .into_future(),
+    );
 
     let folder = folder();
     let from = |mirror: &str| {
         let mut command = postern(&folder);
-        command.arg("dev").env("POSTERN_POSTGRES_BIN", folder.path()).env("XDG_CACHE_HOME", folder.path().join("cache"));
+        command
+            .arg("dev")
+            .env("POSTERN_POSTGRES_BIN", folder.path())
+            .env("XDG_CACHE_HOME", folder.path().join("cache"));
         command.env("POSTERN_POSTGRES_MIRROR", format!("{host}/{mirror}")).env("no_proxy", "*");
         command
     };

@@ -21,8 +21,15 @@ async fn every_operator_selects_what_event_grid_would() {
     let world = site.start().await;
     let client = world.client("app", ANY);
     let values = [
-        ("1", json!(1)), ("5", json!(5.0)), ("big", json!(9_007_199_254_740_993_u64)), ("true", json!(true)), ("abc", json!("ABC")),
-        ("xyz", json!("xyz")), ("null", Value::Null), ("list", json!([5, "abc"])), ("empty", json!([])),
+        ("1", json!(1)),
+        ("5", json!(5.0)),
+        ("big", json!(9_007_199_254_740_993_u64)),
+        ("true", json!(true)),
+        ("abc", json!("ABC")),
+        ("xyz", json!("xyz")),
+        ("null", Value::Null),
+        ("list", json!([5, "abc"])),
+        ("empty", json!([])),
     ];
     let messages = values.iter().map(|(id, value)| json!({ "metadata": { "id": id }, "v": value }));
     client.post("publish-batch", messages.chain([note("missing")]).collect()).await.is(200);
@@ -54,11 +61,17 @@ async fn every_operator_selects_what_event_grid_would() {
         (advanced("StringIn", "Subject", json!(["1"])), "1"),
         (json!({ "includedEventTypes": [ANY], "subjectBeginsWith": "a", "subjectEndsWith": "c" }), "abc"),
         (json!({ "subjectBeginsWith": "a", "isSubjectCaseSensitive": true }), ""),
-        (json!({ "subjectEndsWith": "z", "advancedFilters": [{ "operatorType": "StringIn", "key": "source", "values": ["/other"] }] }), ""),
+        (
+            json!({ "subjectEndsWith": "z", "advancedFilters": [{ "operatorType": "StringIn", "key": "source", "values": ["/other"] }] }),
+            "",
+        ),
     ];
     for (index, (filter, expected)) in cases.into_iter().enumerate() {
         let subscriber = client.with(&format!("subscription=f{index}"));
-        assert_eq!(subscriber.subscribe(json!({ "startFrom": "earliest", "filter": filter })).await["filter"], filter);
+        assert_eq!(
+            subscriber.subscribe(json!({ "startFrom": "earliest", "filter": filter })).await["filter"],
+            filter
+        );
         assert_eq!(subscriber.drain().await.join(" "), expected, "{filter}");
     }
 }
@@ -70,8 +83,14 @@ async fn a_bad_filter_is_refused_with_the_nearest_valid_key() {
     let mistakes = [
         (advanced("NumberIn", "data.amount", json!([1])), "the nearest is \"data.data.amount\""),
         (advanced("NumberIn", "data.data.Amuont", json!([1])), "the nearest is \"data.data.amount\""),
-        (advanced("StringIn", "data.metadata.sorce", json!(["a"])), "the nearest is \"data.metadata.source\""),
-        (advanced("StringIn", "data.data.currency.code", json!(["a"])), "the nearest is \"data.data.currency\""),
+        (
+            advanced("StringIn", "data.metadata.sorce", json!(["a"])),
+            "the nearest is \"data.metadata.source\"",
+        ),
+        (
+            advanced("StringIn", "data.data.currency.code", json!(["a"])),
+            "the nearest is \"data.data.currency\"",
+        ),
         (advanced("StringIn", "subjet", json!(["a"])), "the nearest is \"subject\""),
         (advanced("NumberIs", "id", json!([1])), "NumberIs"),
         (advanced("NumberIn", "id", json!(["1"])), "numbers"),
@@ -90,7 +109,8 @@ async fn a_bad_filter_is_refused_with_the_nearest_valid_key() {
 #[tokio::test]
 async fn a_new_filter_leaves_the_backlog_as_it_was() {
     let mut world = World::new().await;
-    let starting_with = |prefix: &str| json!({ "filter": advanced("StringBeginsWith", "id", json!([prefix])) });
+    let starting_with =
+        |prefix: &str| json!({ "filter": advanced("StringBeginsWith", "id", json!([prefix])) });
     let client = world.subscriber(starting_with("a")).await;
     client.publish_notes(["a1", "b1"]).await;
     client.subscribe(starting_with("b")).await;

@@ -33,7 +33,13 @@ async fn the_same_bytes_come_out_from_the_cache_and_from_disk() {
     client.post("seek", json!({ "to": "earliest" })).await.is(200);
     let batch = client.get("receive-batch").await.text;
     assert!(bodies.iter().all(|body| batch.contains(&format!("\"message\":{body}}}"))), "{batch}");
-    assert_eq!(world.database.number("SELECT count(*) FROM postern.messages WHERE body = 'null' AND publisher = 'app'").await, 1);
+    assert_eq!(
+        world
+            .database
+            .number("SELECT count(*) FROM postern.messages WHERE body = 'null' AND publisher = 'app'")
+            .await,
+        1
+    );
 }
 
 #[tokio::test]
@@ -42,11 +48,19 @@ async fn a_message_comes_with_its_headers_or_as_a_cloud_event() {
     let world = World::new().await;
     let client = world.client("app", INVOICE);
     client.subscribe(json!({})).await;
-    let publish = client.posting("publish").header("x-ms-client-tracking-id", "run \"7\"").header("traceparent", TRACE);
+    let publish =
+        client.posting("publish").header("x-ms-client-tracking-id", "run \"7\"").header("traceparent", TRACE);
     assert_eq!(publish.json(&invoice("i1")).call().await.is(200).header("x-messagingapi-messageid"), "i1");
 
-    let answer = client.request(Method::GET, "receive").header("accept", "application/cloudevents+json").call().await;
-    for (name, value) in [("x-ms-client-tracking-id", "run \"7\""), ("traceparent", TRACE), ("retry-after", "0"), ("cache-control", "no-store"), ("content-type", "application/cloudevents+json")] {
+    let answer =
+        client.request(Method::GET, "receive").header("accept", "application/cloudevents+json").call().await;
+    for (name, value) in [
+        ("x-ms-client-tracking-id", "run \"7\""),
+        ("traceparent", TRACE),
+        ("retry-after", "0"),
+        ("cache-control", "no-store"),
+        ("content-type", "application/cloudevents+json"),
+    ] {
         assert_eq!(answer.header(name), value);
     }
     let expected = json!({
@@ -57,9 +71,17 @@ async fn a_message_comes_with_its_headers_or_as_a_cloud_event() {
 
     let bare = world.subscriber(json!({})).await;
     let id = bare.post("publish", json!([1])).await.header("x-messagingapi-messageid").to_owned();
-    let event = bare.request(Method::GET, "receive").header("accept", "application/cloudevents+json").call().await.json();
+    let event = bare
+        .request(Method::GET, "receive")
+        .header("accept", "application/cloudevents+json")
+        .call()
+        .await
+        .json();
     assert_eq!((&event["id"], &event["source"]), (&json!(id), &json!("/app")));
-    assert!(uuid::Uuid::try_parse(&id).is_ok() && chrono::DateTime::parse_from_rfc3339(event["time"].as_str().unwrap()).is_ok());
+    assert!(
+        uuid::Uuid::try_parse(&id).is_ok()
+            && chrono::DateTime::parse_from_rfc3339(event["time"].as_str().unwrap()).is_ok()
+    );
 }
 
 #[tokio::test]
@@ -71,11 +93,16 @@ async fn a_bad_message_gets_each_violations_path() {
     bad["data"]["amount"] = json!("12");
     bad["metadata"]["time"] = json!("yesterday");
     let problem = client.post("publish", bad.clone()).await.refuses(400, "schema_violation", INVOICE);
-    let mut paths: Vec<_> = problem["violations"].as_array().unwrap().iter().map(|each| each["path"].as_str().unwrap()).collect();
+    let mut paths: Vec<_> =
+        problem["violations"].as_array().unwrap().iter().map(|each| each["path"].as_str().unwrap()).collect();
     paths.sort_unstable();
     assert_eq!(paths, ["/data/amount", "/metadata/time"]);
 
-    let problem = client.post("publish-batch", json!([invoice("2"), bad, bad])).await.refuses(400, "schema_violation", "none was stored");
+    let problem = client.post("publish-batch", json!([invoice("2"), bad, bad])).await.refuses(
+        400,
+        "schema_violation",
+        "none was stored",
+    );
     assert!(problem["violations"][0]["path"].as_str().unwrap().starts_with("/1/"));
     assert_eq!((problem["violations"].as_array().unwrap().len(), &problem["moreViolations"]), (3, &json!(1)));
 
@@ -120,7 +147,13 @@ async fn an_awkward_id_is_refused_or_comes_in_a_safe_header() {
         client.post("publish", note(id)).await.refuses(400, "invalid_request", "metadata.id");
     }
     let tracking = reqwest::header::HeaderValue::from_bytes("kjøring".as_bytes()).unwrap();
-    client.posting("publish").header("x-ms-client-tracking-id", tracking).json(&note("blå \"1\"")).call().await.is(200);
+    client
+        .posting("publish")
+        .header("x-ms-client-tracking-id", tracking)
+        .json(&note("blå \"1\""))
+        .call()
+        .await
+        .is(200);
     let answer = client.get("receive").await;
     assert_eq!(answer.header("x-ms-client-tracking-id"), "kj%C3%B8ring");
     let message = answer.received();
@@ -146,7 +179,9 @@ async fn bodies_are_taken_as_clients_really_send_them() {
         client.posting("publish").header(header, value).body(bytes).call().await.is(200);
         assert_eq!(client.get("receive").await.text, body, "{value}");
     }
-    let encoded = async |encoding: &str, bytes: Vec<u8>| client.posting("publish").header("content-encoding", encoding).body(bytes).call().await;
+    let encoded = async |encoding: &str, bytes: Vec<u8>| {
+        client.posting("publish").header("content-encoding", encoding).body(bytes).call().await
+    };
     encoded("gzip", body.into()).await.refuses(400, "invalid_request", "gzip");
     encoded("gzip", gzip(&vec![b' '; 20 << 20])).await.refuses(413, "too_large", "message_bytes");
     encoded("br", body.into()).await.refuses(415, "unsupported_encoding", "gzip");
@@ -160,9 +195,14 @@ async fn limits_hold_to_the_byte() {
     let text = |bytes: usize| format!("\"{}\"", "x".repeat(bytes - 2));
     let chunked = async |body: String| {
         let token = world.issuer.token("subject-app");
-        let head = format!("POST /message/{ANY}/publish HTTP/1.1\r\nhost: x\r\nauthorization: Bearer {token}\r\ntransfer-encoding: chunked");
+        let head = format!(
+            "POST /message/{ANY}/publish HTTP/1.1\r\nhost: x\r\nauthorization: Bearer {token}\r\ntransfer-encoding: chunked"
+        );
         let mut socket = tokio::net::TcpStream::connect(world.gateway.address()).await.unwrap();
-        socket.write_all(format!("{head}\r\n\r\n{:x}\r\n{body}\r\n0\r\n\r\n", body.len()).as_bytes()).await.unwrap();
+        socket
+            .write_all(format!("{head}\r\n\r\n{:x}\r\n{body}\r\n0\r\n\r\n", body.len()).as_bytes())
+            .await
+            .unwrap();
         let mut status = [0; 12];
         socket.read_exact(&mut status).await.unwrap();
         String::from_utf8_lossy(&status[9..]).into_owned()
@@ -172,9 +212,20 @@ async fn limits_hold_to_the_byte() {
     assert_eq!((chunked(text(LIMIT)).await, chunked(text(LIMIT + 1)).await), ("200".into(), "413".into()));
     assert_eq!(client.get("receive").await.text, text(LIMIT));
 
-    client.posting("publish-batch").body(format!("[1,{}]", text(LIMIT + 1))).call().await.refuses(413, "too_large", "Message 1 of the batch");
-    client.post("publish-batch", json!(vec![1; 1001])).await.refuses(413, "too_large", "limits.batch_messages");
-    assert_eq!(client.post("publish-batch", json!(vec![1; 1000])).await.json()["ids"].as_array().unwrap().len(), 1000);
+    client.posting("publish-batch").body(format!("[1,{}]", text(LIMIT + 1))).call().await.refuses(
+        413,
+        "too_large",
+        "Message 1 of the batch",
+    );
+    client.post("publish-batch", json!(vec![1; 1001])).await.refuses(
+        413,
+        "too_large",
+        "limits.batch_messages",
+    );
+    assert_eq!(
+        client.post("publish-batch", json!(vec![1; 1000])).await.json()["ids"].as_array().unwrap().len(),
+        1000
+    );
     assert_eq!(client.post("publish-batch", json!([])).await.json(), json!({ "ids": [] }));
     assert_eq!(client.drain().await.len(), 1001);
 }

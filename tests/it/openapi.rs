@@ -21,7 +21,9 @@ fn assert_references_resolve(document: &Value) {
     let mut found = Vec::new();
     references(document, &mut found);
     assert!(found.len() > 20);
-    found.retain(|reference| reference.strip_prefix('#').and_then(|pointer| document.pointer(pointer)).is_none());
+    found.retain(|reference| {
+        reference.strip_prefix('#').and_then(|pointer| document.pointer(pointer)).is_none()
+    });
     assert_eq!(found, [""; 0]);
 }
 
@@ -35,7 +37,10 @@ async fn the_committed_document_is_what_the_samples_give() {
     assert_references_resolve(&document);
     let publish = &document["paths"]["/message/invoice.booked.v1/publish"]["post"];
     assert_eq!(publish["operationId"], "publishInvoiceBookedV1");
-    assert_eq!(publish["requestBody"]["content"]["application/json"]["schema"]["$ref"], "#/components/schemas/InvoiceBookedV1");
+    assert_eq!(
+        publish["requestBody"]["content"]["application/json"]["schema"]["$ref"],
+        "#/components/schemas/InvoiceBookedV1"
+    );
 
     let committed = Path::new(env!("CARGO_MANIFEST_DIR")).join("openapi/openapi.json");
     if std::env::var_os("UPDATE_OPENAPI").is_some() {
@@ -48,7 +53,10 @@ async fn the_committed_document_is_what_the_samples_give() {
 #[tokio::test]
 async fn under_serve_the_document_is_cut_to_the_callers_roles() {
     let site = Site::new("public_url = \"https://postern.example.com\"").await;
-    site.write("schemas/filter.json", r##"{"$defs": {"node": {"items": {"$ref": "#/$defs/node"}}}, "$ref": "#/$defs/node"}"##);
+    site.write(
+        "schemas/filter.json",
+        r##"{"$defs": {"node": {"items": {"$ref": "#/$defs/node"}}}, "$ref": "#/$defs/node"}"##,
+    );
     site.set_systems(&[system("app", &["publish_invoice.*", "subscribe_filter"])]);
     let world = site.start().await;
     http().get(format!("{}/openapi.json", world.gateway.url)).call().await.is(401);
@@ -63,7 +71,8 @@ async fn under_serve_the_document_is_cut_to_the_callers_roles() {
 #[tokio::test]
 async fn swagger_ui_comes_from_the_binary() {
     let world = World::new().await;
-    let get = async |path: &str| http().get(format!("{}/{path}", world.gateway.url)).call().await.is(200).text;
+    let get =
+        async |path: &str| http().get(format!("{}/{path}", world.gateway.url)).call().await.is(200).text;
     let page = get("docs/").await;
     let links: Vec<_> = page.split('"').filter(|text| text.starts_with("docs/")).collect();
     assert_eq!((links.len(), page.contains("//")), (4, false));

@@ -10,7 +10,8 @@ async fn count(world: &World, table: &str) -> i64 {
 async fn nothing_unsettled_leaves_the_log_without_becoming_a_dead_letter() {
     let world = World::with(BRIEF).await;
     let client = world.subscriber(json!({})).await;
-    let abandoned: Vec<_> = (0..5).map(|name| world.client("system1", ANY).with(&format!("subscription=s{name}"))).collect();
+    let abandoned: Vec<_> =
+        (0..5).map(|name| world.client("system1", ANY).with(&format!("subscription=s{name}"))).collect();
     for subscriber in &abandoned {
         subscriber.subscribe(json!({})).await;
     }
@@ -21,7 +22,10 @@ async fn nothing_unsettled_leaves_the_log_without_becoming_a_dead_letter() {
 
     until("the brief topic is empty", async || count(&world, "messages").await == 1).await;
     let letters = client.dead_letters().await;
-    assert_eq!(letters.iter().map(|letter| json!([letter["message"], letter["reason"]])).collect::<Value>(), json!([[note("locked"), "expired"], [note("unread"), "expired"]]));
+    assert_eq!(
+        letters.iter().map(|letter| json!([letter["message"], letter["reason"]])).collect::<Value>(),
+        json!([[note("locked"), "expired"], [note("unread"), "expired"]])
+    );
     for subscriber in &abandoned {
         assert_eq!(subscriber.dead_letters().await.len(), 3);
     }
@@ -33,7 +37,11 @@ async fn nothing_unsettled_leaves_the_log_without_becoming_a_dead_letter() {
     client.post("deadletters/redrive", json!({ "all": true })).await.is(200);
     assert_eq!(client.drain().await, ["unread"]);
     client.publish(note("after")).await;
-    assert_eq!(world.database.number("SELECT position FROM postern.messages WHERE id = 'after'").await, 4, "an emptied log keeps its head");
+    assert_eq!(
+        world.database.number("SELECT position FROM postern.messages WHERE id = 'after'").await,
+        4,
+        "an emptied log keeps its head"
+    );
 }
 
 #[tokio::test]
@@ -41,7 +49,8 @@ async fn storage_levels_off_under_steady_load() {
     let world = World::with(&format!("{BRIEF}dead_letter_retention_seconds = 1")).await;
     let client = world.subscriber(json!({})).await;
     world.client("system1", ANY).subscribe(json!({})).await;
-    let removed = async || world.database.number("SELECT sum(removed_dead_letters) FROM postern.topics").await;
+    let removed =
+        async || world.database.number("SELECT sum(removed_dead_letters) FROM postern.topics").await;
     let mut published = 0;
     while published < 400 || removed().await == 0 {
         client.publish(note(published)).await;
@@ -49,7 +58,10 @@ async fn storage_levels_off_under_steady_load() {
         published += 1;
     }
     assert!(count(&world, "journal").await <= 2 * 257, "snapshots let old entries go");
-    until("everything has gone", async || count(&world, "messages").await + count(&world, "dead_messages").await == 0).await;
+    until("everything has gone", async || {
+        count(&world, "messages").await + count(&world, "dead_messages").await == 0
+    })
+    .await;
     until("only the current segments are left", async || count(&world, "segments").await == 2).await;
     assert!(removed().await >= published);
 }

@@ -9,12 +9,18 @@ async fn subscribing_again_changes_only_the_keys_sent() {
     let world = World::with("[subscription_defaults]\nmax_delivery_count = 3").await;
     let client = world.client("app", ANY);
     let first = client.posting("subscribe").call().await.is(201).json();
-    assert_eq!((&first["messageType"], &first["subscriptionType"], &first["name"]), (&json!(ANY), &json!("pull"), &json!("default")));
+    assert_eq!(
+        (&first["messageType"], &first["subscriptionType"], &first["name"]),
+        (&json!(ANY), &json!("pull"), &json!("default"))
+    );
     client.publish(note(1)).await;
 
     client.subscribe(json!({ "lockSeconds": 5, "maxDeliveryCount": 7, "startFrom": "now" })).await;
     let changed = client.subscribe(json!({ "maxDeliveryCount": null, "ordered": true })).await;
-    assert_eq!([&changed["lockSeconds"], &changed["maxDeliveryCount"], &changed["ordered"]], [&json!(5), &json!(3), &json!(true)]);
+    assert_eq!(
+        [&changed["lockSeconds"], &changed["maxDeliveryCount"], &changed["ordered"]],
+        [&json!(5), &json!(3), &json!(true)]
+    );
     assert_eq!(changed["createdAt"], first["createdAt"]);
     assert_eq!(client.drain().await, ["1"]);
 
@@ -30,7 +36,11 @@ async fn subscribing_again_changes_only_the_keys_sent() {
     for (body, cause) in mistakes {
         client.post("subscribe", body).await.refuses(400, "invalid_request", cause);
     }
-    client.with("subscription=a/b").post("subscribe", json!({})).await.refuses(400, "invalid_request", "subscription");
+    client.with("subscription=a/b").post("subscribe", json!({})).await.refuses(
+        400,
+        "invalid_request",
+        "subscription",
+    );
 }
 
 #[tokio::test]
@@ -46,7 +56,11 @@ async fn unsubscribing_drops_the_backlog_and_keeps_dead_letters() {
     client.get("receive").await.is(404);
     assert!(client.subscriptions().await.is_empty());
     assert_eq!(client.dead_letters().await.len(), 1);
-    client.post("deadletters/redrive", json!({ "all": true })).await.refuses(404, "no_subscription", "subscribe");
+    client.post("deadletters/redrive", json!({ "all": true })).await.refuses(
+        404,
+        "no_subscription",
+        "subscribe",
+    );
 
     client.subscribe(json!({})).await;
     client.settle("acknowledge", &open).await.refuses(400, "lock_lost", "re-created");
@@ -70,8 +84,14 @@ async fn the_list_counts_backlog_locks_and_dead_letters() {
     let status = client.status().await;
     assert_eq!([&status["backlog"], &status["locked"], &status["deadLetters"]], [18, 11, 1]);
     assert_eq!(status["backlogIsUpperBound"], false);
-    until("the oldest message ages", async || client.status().await["oldestMessageAgeSeconds"].as_u64() >= Some(1)).await;
-    assert_eq!(client.subscribe(json!({ "filter": { "subjectBeginsWith": "x" } })).await["backlogIsUpperBound"], true);
+    until("the oldest message ages", async || {
+        client.status().await["oldestMessageAgeSeconds"].as_u64() >= Some(1)
+    })
+    .await;
+    assert_eq!(
+        client.subscribe(json!({ "filter": { "subjectBeginsWith": "x" } })).await["backlogIsUpperBound"],
+        true
+    );
 }
 
 #[tokio::test]
@@ -118,7 +138,10 @@ async fn replay_goes_by_the_time_of_acceptance() {
         times.push(chrono::Utc::now().to_rfc3339());
         client.publish(json!({ "metadata": { "id": id, "time": "1999-01-01T00:00:00Z" } })).await;
         if id == 4 {
-            world.database.execute("SELECT postern.prepare_segment(1); SELECT postern.switch_segment(1)").await;
+            world
+                .database
+                .execute("SELECT postern.prepare_segment(1); SELECT postern.switch_segment(1)")
+                .await;
         }
     }
     client.subscribe(json!({ "startFrom": "earliest" })).await;
@@ -161,10 +184,16 @@ async fn a_declared_subscription_exists_before_its_owner_calls() {
 async fn a_system_has_a_limited_number_of_subscriptions() {
     let world = World::with("[limits]\nsubscriptions_per_system = 3").await;
     let client = world.client("app", ANY);
-    let racing = (0..8).map(async |name| client.with(&format!("subscription=s{name}")).post("subscribe", json!({})).await.status);
+    let racing = (0..8).map(async |name| {
+        client.with(&format!("subscription=s{name}")).post("subscribe", json!({})).await.status
+    });
     let mut statuses = futures_util::future::join_all(racing).await;
     statuses.sort_unstable();
     assert_eq!(statuses, [201, 201, 201, 409, 409, 409, 409, 409]);
-    client.post("subscribe", json!({})).await.refuses(409, "too_many_subscriptions", "subscriptions_per_system");
+    client.post("subscribe", json!({})).await.refuses(
+        409,
+        "too_many_subscriptions",
+        "subscriptions_per_system",
+    );
     world.client("system1", ANY).subscribe(json!({})).await;
 }

@@ -29,7 +29,8 @@ pub struct Received {
 
 /// Keeps no connections, since each test has a runtime of its own for them to die with.
 pub fn http() -> reqwest::Client {
-    static SHARED: LazyLock<reqwest::Client> = LazyLock::new(|| reqwest::Client::builder().no_proxy().pool_max_idle_per_host(0).build().unwrap());
+    static SHARED: LazyLock<reqwest::Client> =
+        LazyLock::new(|| reqwest::Client::builder().no_proxy().pool_max_idle_per_host(0).build().unwrap());
     SHARED.clone()
 }
 
@@ -40,7 +41,11 @@ pub trait Call {
 impl Call for RequestBuilder {
     async fn call(self) -> Answer {
         let response = self.send().await.unwrap();
-        Answer { status: response.status().as_u16(), headers: response.headers().clone(), text: response.text().await.unwrap() }
+        Answer {
+            status: response.status().as_u16(),
+            headers: response.headers().clone(),
+            text: response.text().await.unwrap(),
+        }
     }
 }
 
@@ -83,8 +88,17 @@ impl Answer {
             return Vec::new();
         }
         let text = |value: &Value| value.as_str().unwrap().to_owned();
-        let received = |each: &Value| Received { id: text(&each["id"]), token: text(&each["messageToken"]), delivery_count: each["deliveryCount"].as_u64().unwrap() };
-        self.json()["messages"].as_array().unwrap_or_else(|| panic!("{self:?}")).iter().map(received).collect()
+        let received = |each: &Value| Received {
+            id: text(&each["id"]),
+            token: text(&each["messageToken"]),
+            delivery_count: each["deliveryCount"].as_u64().unwrap(),
+        };
+        self.json()["messages"]
+            .as_array()
+            .unwrap_or_else(|| panic!("{self:?}"))
+            .iter()
+            .map(received)
+            .collect()
     }
 }
 
@@ -94,7 +108,13 @@ pub fn ids(received: &[Received]) -> Vec<&str> {
 
 impl Client {
     pub fn new(base: &str, token: &str, message_type: &str) -> Self {
-        Self { http: http(), base: base.into(), token: token.into(), message_type: message_type.into(), query: String::new() }
+        Self {
+            http: http(),
+            base: base.into(),
+            token: token.into(),
+            message_type: message_type.into(),
+            query: String::new(),
+        }
     }
 
     /// Adds `query`, such as `subscription=audit`, to every call.
@@ -107,9 +127,15 @@ impl Client {
     }
 
     pub fn request(&self, method: Method, path: &str) -> RequestBuilder {
-        let path = if path.starts_with('/') { path.into() } else { format!("/message/{}/{path}", self.message_type) };
+        let path = if path.starts_with('/') {
+            path.into()
+        } else {
+            format!("/message/{}/{path}", self.message_type)
+        };
         let joint = if path.contains('?') { "" } else { "?" };
-        self.http.request(method, format!("{}{path}{joint}{}", self.base, self.query)).bearer_auth(&self.token)
+        self.http
+            .request(method, format!("{}{path}{joint}{}", self.base, self.query))
+            .bearer_auth(&self.token)
     }
 
     pub fn posting(&self, path: &str) -> RequestBuilder {
@@ -165,7 +191,10 @@ impl Client {
                 return drained;
             }
             let tokens: Vec<_> = batch.iter().map(|each| &each.token).collect();
-            assert_eq!(self.post("acknowledge-batch", json!({ "messageTokens": tokens })).await.json()["acknowledged"], batch.len());
+            assert_eq!(
+                self.post("acknowledge-batch", json!({ "messageTokens": tokens })).await.json()["acknowledged"],
+                batch.len()
+            );
             drained.extend(batch.into_iter().map(|each| each.id));
         }
     }

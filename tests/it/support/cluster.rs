@@ -15,7 +15,9 @@ async fn shared() -> Arc<Server> {
         return server;
     }
     for slot in 0..64 {
-        let Ok(data_dir) = DataDir::open(&std::env::temp_dir().join(format!("postern-tests-{slot}"))) else { continue };
+        let Ok(data_dir) = DataDir::open(&std::env::temp_dir().join(format!("postern-tests-{slot}"))) else {
+            continue;
+        };
         let binaries = Binaries::locate(data_dir.major_version()).await.unwrap();
         match Server::start(&data_dir, binaries, &Options::default()) {
             Ok(server) => {
@@ -65,6 +67,10 @@ impl Database {
 impl Drop for Database {
     fn drop(&mut self) {
         let statement = format!("DROP DATABASE {} WITH (FORCE)", self.name);
-        _ = self.server.command("psql").args([&self.server.url("postgres"), "--command", &statement]).output();
+        _ = self
+            .server
+            .command("psql")
+            .args([&self.server.url("postgres"), "--command", &statement])
+            .output();
     }
 }

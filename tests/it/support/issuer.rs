@@ -15,7 +15,8 @@ use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use serde_json::{Value, json};
 
 pub const AUDIENCE: &str = "api://postern";
-static KEYS: LazyLock<[KeyPair; 2]> = LazyLock::new(|| [(); 2].map(|()| KeyPair::generate(KeySize::Rsa2048).unwrap()));
+static KEYS: LazyLock<[KeyPair; 2]> =
+    LazyLock::new(|| [(); 2].map(|()| KeyPair::generate(KeySize::Rsa2048).unwrap()));
 
 #[derive(Default)]
 pub struct State {
@@ -43,7 +44,11 @@ pub fn public_key(key: usize) -> Value {
 }
 
 pub fn sign(key: usize, key_id: &str, claims: &Value) -> String {
-    let signed = format!("{}.{}", encode(json!({ "typ": "JWT", "alg": "RS256", "kid": key_id }).to_string()), encode(claims.to_string()));
+    let signed = format!(
+        "{}.{}",
+        encode(json!({ "typ": "JWT", "alg": "RS256", "kid": key_id }).to_string()),
+        encode(claims.to_string())
+    );
     let mut signature = vec![0; KEYS[key].public_modulus_len()];
     KEYS[key].sign(&RSA_PKCS1_SHA256, &SystemRandom::new(), signed.as_bytes(), &mut signature).unwrap();
     format!("{signed}.{}", encode(signature))
@@ -65,13 +70,18 @@ impl Issuer {
             let keys = json!({ "keys": *served.keys.lock().unwrap() });
             if served.down.load(SeqCst) { Err(StatusCode::BAD_GATEWAY) } else { Ok(Json(keys)) }
         };
-        let router = Router::new().route("/.well-known/openid-configuration", get(Json(discovery))).route("/keys", get(keys));
+        let router = Router::new()
+            .route("/.well-known/openid-configuration", get(Json(discovery)))
+            .route("/keys", get(keys));
         tokio::spawn(axum::serve(listener, router).into_future());
         Self { url, state }
     }
 
     pub fn settings(&self) -> String {
-        format!("[[issuers]]\ndiscovery_url = \"{}/.well-known/openid-configuration\"\naudience = \"{AUDIENCE}\"\n", self.url)
+        format!(
+            "[[issuers]]\ndiscovery_url = \"{}/.well-known/openid-configuration\"\naudience = \"{AUDIENCE}\"\n",
+            self.url
+        )
     }
 
     pub fn claims(&self, subject: &str) -> Value {

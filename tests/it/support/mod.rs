@@ -83,7 +83,8 @@ pub struct Site {
 
 impl Site {
     pub async fn new(settings: &str) -> Self {
-        let site = Self { folder: folder(), issuer: Issuer::start().await, database: Database::create().await };
+        let site =
+            Self { folder: folder(), issuer: Issuer::start().await, database: Database::create().await };
         assert!(postern(&site.folder).arg("init").output().unwrap().status.success());
         site.write("schemas/any.v1.json", "{}");
         site.set_systems(&usual_systems());

@@ -27,7 +27,11 @@ impl Process {
         let mut process = Self::spawn(command);
         let address = eventually("the gateway listens", async || {
             let listening = process.log_lines().into_iter().find(|line| line["message"] == "listening");
-            assert!(listening.is_some() || process.is_running(), "the gateway did not start: {}", process.output());
+            assert!(
+                listening.is_some() || process.is_running(),
+                "the gateway did not start: {}",
+                process.output()
+            );
             listening.map(|line| line["address"].as_str().unwrap().to_owned())
         })
         .await;

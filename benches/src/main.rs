@@ -1,0 +1,72 @@
+//! Postern beside its peers, all started here on loopback. `docs/performance.md` gives the method.
+
+mod compare;
+mod features;
+#[path = "../../tests/it/support/issuer.rs"]
+#[expect(dead_code, reason = "the tests use more of it")]
+mod issuer;
+mod load;
+mod messages;
+mod peers;
+mod scale;
+mod server;
+mod wire;
+
+use anyhow::{Result, bail};
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+const GROUPS: [&str; 9] =
+    ["peers", "sizes", "features", "fan-out", "gateways", "memory", "backlog", "restart", "snapshot"];
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> Result<()> {
+    let (_, most_files) = getrlimit(Resource::RLIMIT_NOFILE)?;
+    setrlimit(Resource::RLIMIT_NOFILE, most_files, most_files)?;
+    let mut groups: Vec<String> = std::env::args().skip(1).collect();
+    if groups.is_empty() {
+        groups = GROUPS.map(String::from).into();
+    }
+    let clients = tokio::task::LocalSet::new();
+    for group in groups {
+        clients.run_until(run(&group)).await?;
+    }
+    Ok(())
+}
+
+async fn run(group: &str) -> Result<()> {
+    match group {
+        "peers" => compare::main_workloads().await,
+        "sizes" => compare::sizes().await,
+        "features" => features::run().await,
+        "fan-out" => scale::fan_out().await,
+        "gateways" => scale::gateways().await,
+        "memory" => scale::memory().await,
+        "backlog" => scale::backlog().await,
+        "restart" => scale::restart().await,
+        "snapshot" => scale::held_snapshot().await,
+        _ => bail!(
+            "usage: benches/run [GROUP]...\ngroups: {}\nsettings: BENCH_SECONDS, BENCH_ROUNDS, BENCH_ONLY (a system's name)",
+            GROUPS.join(", ")
+        ),
+    }
+}
+
+fn setting(name: &str, default: u64) -> u64 {
+    std::env::var(name).ok().and_then(|value| value.parse().ok()).unwrap_or(default)
+}
+
+fn median(mut values: Vec<f64>) -> f64 {
+    values.sort_by(f64::total_cmp);
+    values[values.len() / 2]
+}
+
+fn table(title: &str, columns: &[&str]) {
+    println!("\n| {title} | {} |\n|---|{}", columns.join(" | "), "--:|".repeat(columns.len()));
+}
+
+fn row(name: &str, cells: &[String]) {
+    println!("| {name} | {} |", cells.join(" | "));
+}

@@ -1,0 +1,254 @@
+//! `postern serve` on its embedded PostgreSQL, with RS256 tokens from an issuer on loopback.
+
+use std::{fs, io::Write, ops::Range, process::Command};
+
+use anyhow::{Context, Result, ensure};
+use bytes::BytesMut;
+use memchr::memmem;
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use crate::{
+    issuer::Issuer,
+    load::{Client, System},
+    messages::{self, Messages},
+    server::{self, Server},
+    wire::{Wire, number},
+};
+
+/// Each has the sample invoice's schema. The first is `invoice.0`.
+pub const TYPES: usize = 64;
+
+pub struct Postern {
+    /// The first runs the database, so it stops last.
+    others: Vec<(u16, Server)>,
+    pub server: Server,
+    port: u16,
+    issuer: Issuer,
+    folder: TempDir,
+}
+
+/// One way of using the gateway.
+#[derive(Clone)]
+pub struct Usage {
+    pub ports: Vec<u16>,
+    pub tokens: Vec<String>,
+    /// Clients take these in turn.
+    pub types: Vec<String>,
+    pub acknowledge_on_receive: bool,
+    /// Header lines for the publish that starts at a message's number.
+    pub headers: fn(u64) -> String,
+}
+
+pub struct Connection {
+    wire: Wire,
+    usage: Usage,
+    body: Vec<u8>,
+    tokens: Vec<u8>,
+    is_batch: bool,
+}
+
+pub struct Answer {
+    pub status: usize,
+    token: BytesMut,
+    pub body: BytesMut,
+}
+
+impl Postern {
+    pub async fn start(settings: &str) -> Result<Self> {
+        Self::with_types(settings, TYPES).await
+    }
+
+    pub async fn with_types(settings: &str, types: usize) -> Result<Self> {
+        let (folder, issuer) = (server::folder()?, Issuer::start().await);
+        ensure!(binary()?.arg("init").current_dir(&folder).output()?.status.success());
+        let write = |file: &str, text: String| fs::write(folder.path().join(file), text);
+        let mut schema: Value =
+            serde_json::from_slice(&fs::read(folder.path().join("schemas/invoice.booked.v1.json"))?)?;
+        (0..types)
+            .try_for_each(|index| write(&format!("schemas/invoice.{index}.json"), schema.to_string()))?;
+        schema["x-deduplicate"] = true.into();
+        write("schemas/deduplicated.json", schema.to_string())?;
+        let note = json!({ "required": ["note"], "properties": { "note": { "type": "string" } } });
+        write(
+            "schemas/note.json",
+            json!({ "type": "object", "required": ["metadata", "data"], "properties": { "data": note } })
+                .to_string(),
+        )?;
+        write(
+            "config/rbac.json",
+            json!([{ "id": "bench", "subjects": ["bench"], "roles": ["publish_*", "subscribe_*"] }])
+                .to_string(),
+        )?;
+        write("config/postern.toml", format!("{settings}\n{}", issuer.settings()))?;
+        let (port, server) = serve(&folder, &["--data-dir", "data"]).await?;
+        Ok(Self { others: Vec::new(), server, port, issuer, folder })
+    }
+
+    /// Starts another gateway on the same database, and returns its port.
+    pub async fn add_gateway(&mut self) -> Result<u16> {
+        let url = format!(
+            "postgres://postern@localhost/postgres?host={}",
+            self.folder.path().join("data/postgres").display()
+        );
+        self.others.push(serve(&self.folder, &["--database-url", &url]).await?);
+        Ok(self.others[self.others.len() - 1].0)
+    }
+
+    pub fn newest(&self) -> &Server {
+        self.others.last().map_or(&self.server, |(_, server)| server)
+    }
+
+    pub async fn sql(&self) -> Result<tokio_postgres::Client> {
+        let mut options = tokio_postgres::Config::new();
+        options.host_path(self.folder.path().join("data/postgres")).user("postern").dbname("postgres");
+        let (client, connection) = options.connect(tokio_postgres::NoTls).await?;
+        tokio::spawn(connection);
+        Ok(client)
+    }
+
+    /// Subscribes to each type with these settings.
+    pub async fn usage(&self, types: &[impl ToString], settings: Value) -> Result<Usage> {
+        let types = types.iter().map(ToString::to_string).collect();
+        let usage = Usage {
+            ports: vec![self.port],
+            tokens: vec![self.issuer.token("bench")],
+            types,
+            acknowledge_on_receive: false,
+            headers: |_| String::new(),
+        };
+        for index in 0..usage.types.len() {
+            usage.connect(index).await?.post("subscribe", &settings).await?;
+        }
+        Ok(usage)
+    }
+
+    pub async fn plain(&self) -> Result<Usage> {
+        self.usage(&["invoice.0"], json!({})).await
+    }
+}
+
+fn binary() -> Result<Command> {
+    Ok(Command::new(std::env::var("POSTERN_BINARY").context("run this through benches/run")?))
+}
+
+async fn serve(folder: &TempDir, storage: &[&str]) -> Result<(u16, Server)> {
+    let port = server::free_port()?;
+    let mut command = binary()?;
+    command.args(["serve", "--listen", &format!("127.0.0.1:{port}")]).args(storage).current_dir(folder);
+    Ok((port, Server::start(&mut command, "listening").await?))
+}
+
+impl System for Usage {
+    type Client = Connection;
+
+    async fn connect(&self, index: usize) -> Result<Connection> {
+        let turn = |choices: &[String]| vec![choices[index % choices.len()].clone()];
+        let usage =
+            Usage { ports: Vec::new(), tokens: turn(&self.tokens), types: turn(&self.types), ..*self };
+        Ok(Connection {
+            wire: Wire::connect(self.ports[index % self.ports.len()]).await?,
+            usage,
+            body: Vec::new(),
+            tokens: Vec::new(),
+            is_batch: false,
+        })
+    }
+}
+
+impl Connection {
+    pub async fn post(&mut self, call: &str, body: &Value) -> Result<Value> {
+        self.body = body.to_string().into();
+        Ok(serde_json::from_slice(&self.call("POST", call, "").await?.body).unwrap_or_default())
+    }
+
+    /// Sends a request with `self.body`, leaving its answer unread.
+    pub async fn send(&mut self, method: &str, call: &str, headers: &str) -> Result<()> {
+        let (message_type, token, length) = (&self.usage.types[0], &self.usage.tokens[0], self.body.len());
+        let out = &mut self.wire.outgoing;
+        if call.starts_with('/') {
+            write!(out, "{method} {call}")
+        } else {
+            write!(out, "{method} /message/{message_type}/{call}")
+        }?;
+        write!(
+            out,
+            " HTTP/1.1\r\nhost: bench\r\nauthorization: Bearer {token}\r\ncontent-length: {length}\r\n{headers}\r\n"
+        )?;
+        out.append(&mut self.body);
+        self.wire.send().await
+    }
+
+    pub async fn call(&mut self, method: &str, call: &str, headers: &str) -> Result<Answer> {
+        self.send(method, call, headers).await?;
+        let status = number(&self.wire.line().await?[9..12])?;
+        let (mut length, mut token) = (0, BytesMut::new());
+        loop {
+            let mut line = self.wire.line().await?;
+            if let Some(digits) = line.strip_prefix(b"content-length: ") {
+                length = number(digits)?;
+            } else if let Some(value) = line.strip_prefix(b"x-messagingapi-messagetoken: ") {
+                token = line.split_off(line.len() - value.len());
+            } else if line.is_empty() {
+                let body = self.wire.bytes(length).await?;
+                ensure!(status < 300, "{call} answered {status}: {body:?}");
+                return Ok(Answer { status, token, body });
+            }
+        }
+    }
+}
+
+impl Client for Connection {
+    async fn publish(&mut self, messages: &Messages, numbers: Range<u64>) -> Result<()> {
+        let headers = (self.usage.headers)(numbers.start);
+        if numbers.end - numbers.start == 1 {
+            messages.write(numbers.start, &mut self.body);
+            return self.call("POST", "publish", &headers).await.map(drop);
+        }
+        for number in numbers {
+            self.body.push(if self.body.is_empty() { b'[' } else { b',' });
+            messages.write(number, &mut self.body);
+        }
+        self.body.push(b']');
+        self.call("POST", "publish-batch", &headers).await.map(drop)
+    }
+
+    async fn receive(&mut self, most: usize, numbers: &mut Vec<u64>) -> Result<()> {
+        const TOKEN: &[u8] = br#""messageToken":"#;
+        self.is_batch = most > 1;
+        let call = match (self.is_batch, str::from_utf8(&self.tokens)?) {
+            (true, _) => format!("receive-batch?waitSeconds=1&maxMessages={most}"),
+            (false, "") => "receive?waitSeconds=1".into(),
+            (false, last) => format!("receive?waitSeconds=1&acknowledge={last}"),
+        };
+        let answer = self.call("GET", &call, "").await?;
+        self.tokens.clear();
+        self.tokens.extend_from_slice(&answer.token);
+        for at in memmem::find_iter(&answer.body, TOKEN) {
+            let quoted = &answer.body[at + TOKEN.len()..];
+            self.tokens.extend_from_slice(&quoted[..=memchr::memchr(b',', quoted).context("cut off")?]);
+        }
+        numbers.extend(messages::numbers(&answer.body));
+        ensure!(numbers.is_empty() == (answer.status == 202));
+        Ok(())
+    }
+
+    async fn acknowledge(&mut self) -> Result<()> {
+        if self.is_batch {
+            write!(
+                self.body,
+                r#"{{"messageTokens":[{}]}}"#,
+                str::from_utf8(&self.tokens)?.trim_end_matches(',')
+            )?;
+            ensure!(
+                self.call("POST", "acknowledge-batch", "").await?.body.ends_with(b"[]}"),
+                "a token was refused"
+            );
+        } else if !self.usage.acknowledge_on_receive {
+            let call = format!("acknowledge?messageToken={}", str::from_utf8(&self.tokens)?);
+            self.call("POST", &call, "").await?;
+            self.tokens.clear();
+        }
+        Ok(())
+    }
+}
