@@ -23,7 +23,8 @@ CREATE TABLE postern.segments (
 CREATE INDEX ON postern.segments (topic_id, id);
 CREATE UNIQUE INDEX one_spare_segment ON postern.segments (topic_id) WHERE first_position IS NULL;
 
--- A row is a run: consecutive messages of one type, as parallel arrays.
+-- A row is a run: consecutive messages of one type, packed so that PostgreSQL does no work per message.
+-- Neither separator can occur in what it separates: JSON escapes control characters, and ids and keys have none.
 CREATE TABLE postern.log (
     segment_id     int NOT NULL,
     bytes          int NOT NULL,
@@ -33,33 +34,38 @@ CREATE TABLE postern.log (
     type_count     bigint NOT NULL,
     accepted_at    timestamptz NOT NULL,
     type           text COLLATE "C" NOT NULL,
-    ids            text[] NOT NULL,
-    publishers     text[] NOT NULL,
-    ordering_keys  text[] NOT NULL,
-    attributes     text[] NOT NULL,
-    bodies         bytea[] NOT NULL
+    -- A line for each message: id, publisher, ordering key and the other attributes as JSON, between tabs.
+    envelopes      bytea NOT NULL,
+    -- Each message's JSON, followed by the record separator U+001E.
+    bodies         bytea NOT NULL
 ) PARTITION BY LIST (segment_id);
 CREATE INDEX ON postern.log (last_position);
 CREATE INDEX ON postern.log (type, last_position);
 
 DO $$
 BEGIN
-    ALTER TABLE postern.log
-        ALTER ids SET COMPRESSION lz4, ALTER publishers SET COMPRESSION lz4, ALTER ordering_keys SET COMPRESSION lz4,
-        ALTER attributes SET COMPRESSION lz4, ALTER bodies SET COMPRESSION lz4;
+    ALTER TABLE postern.log ALTER envelopes SET COMPRESSION lz4, ALTER bodies SET COMPRESSION lz4;
 EXCEPTION WHEN feature_not_supported THEN
     NULL; -- A server built without lz4 keeps its default.
 END $$;
 
+CREATE FUNCTION postern.unpack(first_position bigint, envelopes bytea, bodies bytea)
+RETURNS TABLE ("position" bigint, id text, publisher text, ordering_key text, attributes text, body text)
+LANGUAGE sql STABLE AS $$
+    SELECT first_position + m.n - 1, split_part(m.envelope, E'\t', 1), split_part(m.envelope, E'\t', 2),
+           split_part(m.envelope, E'\t', 3), split_part(m.envelope, E'\t', 4), m.body
+    FROM ROWS FROM (string_to_table(convert_from(envelopes, 'UTF8'), E'\n'), string_to_table(convert_from(bodies, 'UTF8'), E'\x1e'))
+        WITH ORDINALITY AS m (envelope, body, n)
+    WHERE m.envelope <> ''
+$$;
+
 -- For operators: SELECT * FROM postern.messages WHERE id = '...'
 CREATE VIEW postern.messages AS
-SELECT t.name AS topic, l.first_position + m.n - 1 AS position, l.accepted_at, l.type, m.id, m.publisher,
-       nullif(m.ordering_key, '') AS ordering_key, m.attributes, convert_from(m.body, 'UTF8') AS body
+SELECT t.name AS topic, l.accepted_at, l.type, m.*
 FROM postern.log l
 JOIN postern.segments s ON s.id = l.segment_id
 JOIN postern.topics t ON t.id = s.topic_id
-CROSS JOIN unnest(l.ids, l.publishers, l.ordering_keys, l.attributes, l.bodies)
-    WITH ORDINALITY AS m (id, publisher, ordering_key, attributes, body, n);
+CROSS JOIN postern.unpack(l.first_position, l.envelopes, l.bodies) m;
 
 CREATE FUNCTION postern.head(topic int, OUT segment int, OUT last_position bigint, OUT accepted_at timestamptz)
 LANGUAGE plpgsql STABLE AS $$

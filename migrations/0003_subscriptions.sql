@@ -22,6 +22,8 @@ CREATE TABLE postern.journal (
     body            bytea NOT NULL,
     PRIMARY KEY (subscription_id, number)
 );
+-- An entry is compact already, and compressing it would take longer than writing it.
+ALTER TABLE postern.journal ALTER body SET STORAGE EXTERNAL, SET (toast_tuple_target = 8160);
 
 -- One copy of a message, however many subscriptions gave up on it.
 CREATE TABLE postern.dead_messages (
@@ -34,7 +36,7 @@ CREATE TABLE postern.dead_messages (
     publisher    text NOT NULL,
     ordering_key text NOT NULL,
     attributes   text NOT NULL,
-    body         bytea NOT NULL,
+    body         text NOT NULL,
     PRIMARY KEY (topic_id, position)
 );
 
@@ -134,10 +136,9 @@ BEGIN
         END IF;
         SELECT r.* INTO run FROM postern.runs_after(topic, NULL, wanted - 1, 1) r;
         INSERT INTO postern.dead_messages (topic_id, position, accepted_at, type, id, publisher, ordering_key, attributes, body)
-        SELECT topic, run.first_position + m.n - 1, run.accepted_at, run.type, m.id, m.publisher, m.key, m.attributes, m.body
-        FROM unnest(run.ids, run.publishers, run.ordering_keys, run.attributes, run.bodies)
-            WITH ORDINALITY AS m (id, publisher, key, attributes, body, n)
-        WHERE run.first_position + m.n - 1 IN (SELECT unnest(missing))
+        SELECT topic, m.position, run.accepted_at, run.type, m.id, m.publisher, m.ordering_key, m.attributes, m.body
+        FROM postern.unpack(run.first_position, run.envelopes, run.bodies) m
+        WHERE m.position IN (SELECT unnest(missing))
         ON CONFLICT DO NOTHING;
         -- A position that the log no longer has means a stale caller, whose append will conflict.
         IF run.first_position <= wanted THEN

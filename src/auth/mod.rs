@@ -13,7 +13,7 @@ use serde::Deserialize;
 pub use self::{
     dev::DevKey,
     issuer::Issuer,
-    rbac::{Rbac, System},
+    rbac::{Rbac, Role, System},
 };
 use crate::config::IssuerSettings;
 

@@ -38,6 +38,9 @@ impl Budget {
 impl Reservation {
     #[must_use]
     pub fn grow(&mut self, amount: usize) -> bool {
+        if amount == 0 {
+            return true;
+        }
         let mut used = self.budget.used.lock();
         let free_after = (self.budget.total - used.total).checked_sub(amount);
         let own = used.by_system.entry(self.system.clone()).or_default();

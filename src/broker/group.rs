@@ -1,20 +1,62 @@
 //! Group commit has no timer: a group is whatever queued while the last commit ran.
 
+use std::collections::VecDeque;
+
 use tokio::sync::mpsc::UnboundedReceiver;
 
 const MAX_YIELDS: usize = 8;
 
-/// Under load, lets the requests that are already readable join the queue, for as long as it keeps
-/// growing. A lone request, whose last group held nothing else, waits for nothing.
-pub async fn let_others_join<T>(queue: &UnboundedReceiver<T>, last_group_size: usize) {
-    if last_group_size <= 1 {
-        return;
+pub struct Groups<T> {
+    queue: UnboundedReceiver<T>,
+    waiting: VecDeque<T>,
+    last_size: usize,
+    was_idle: bool,
+}
+
+impl<T> Groups<T> {
+    pub fn new(queue: UnboundedReceiver<T>) -> Self {
+        Self { queue, waiting: VecDeque::new(), last_size: 0, was_idle: false }
     }
-    for _ in 0..MAX_YIELDS {
-        let before = queue.len();
-        tokio::task::yield_now().await;
-        if queue.len() == before {
-            return;
+
+    pub fn is_empty(&self) -> bool {
+        self.waiting.is_empty() && self.queue.is_empty()
+    }
+
+    /// Returns once something waits. It loses nothing if it is cancelled.
+    pub async fn ready(&mut self) {
+        if self.is_empty() {
+            match self.queue.recv().await {
+                Some(first) => self.waiting.push_back(first),
+                None => std::future::pending().await,
+            }
+            self.was_idle = true;
         }
+    }
+
+    /// The next group, which may be empty.
+    pub async fn take(&mut self) -> Vec<T> {
+        let was_idle = std::mem::take(&mut self.was_idle);
+        // Under load, requests that are already readable get to join. A lone one waits for nothing.
+        for _ in 0..if was_idle && self.last_size > 1 { MAX_YIELDS } else { 0 } {
+            let before = self.queue.len();
+            tokio::task::yield_now().await;
+            if self.queue.len() == before {
+                break;
+            }
+        }
+        let group = self.take_all();
+        if !group.is_empty() {
+            self.last_size = group.len();
+        }
+        group
+    }
+
+    pub fn take_all(&mut self) -> Vec<T> {
+        self.waiting.drain(..).chain(std::iter::from_fn(|| self.queue.try_recv().ok())).collect()
+    }
+
+    /// Puts these first in line for the next group.
+    pub fn put_back(&mut self, items: Vec<T>) {
+        items.into_iter().rev().for_each(|item| self.waiting.push_front(item));
     }
 }

@@ -7,7 +7,7 @@ use tokio::{
     task::JoinSet,
 };
 
-use super::{Error, Result, group::let_others_join};
+use super::{Error, Result, group::Groups};
 use crate::store::{Append, Store};
 
 /// Each entry takes a lock, and PostgreSQL's lock table has a few thousand slots by default.
@@ -21,7 +21,7 @@ pub struct JournalWriter(mpsc::UnboundedSender<Waiting>);
 impl JournalWriter {
     pub fn start(store: Arc<Store>, tasks: &mut JoinSet<()>) -> Self {
         let (sender, queue) = mpsc::unbounded_channel();
-        tasks.spawn(run(store, queue));
+        tasks.spawn(run(store, Groups::new(queue)));
         Self(sender)
     }
 
@@ -33,20 +33,19 @@ impl JournalWriter {
     }
 }
 
-async fn run(store: Arc<Store>, mut queue: mpsc::UnboundedReceiver<Waiting>) {
-    let mut last_size = 0;
-    while let Some(first) = queue.recv().await {
-        let_others_join(&queue, last_size).await;
-        let rest = std::iter::from_fn(|| queue.try_recv().ok()).take(MAX_GROUP - 1);
-        let (appends, replies): (Vec<_>, Vec<_>) = std::iter::once(first).chain(rest).unzip();
-        last_size = appends.len();
+async fn run(store: Arc<Store>, mut groups: Groups<Waiting>) {
+    loop {
+        groups.ready().await;
+        let mut group = groups.take().await;
+        groups.put_back(group.split_off(group.len().min(MAX_GROUP)));
+        let (appends, replies): (Vec<_>, Vec<_>) = group.into_iter().unzip();
         match store.append_entries(&appends).await {
             Ok(appended) => {
                 replies.into_iter().zip(appended).for_each(|(reply, appended)| _ = reply.send(Ok(appended)))
             }
             Err(error) => {
                 // Those queued behind a failure would only wait for the same answer.
-                let queued = std::iter::from_fn(|| queue.try_recv().ok()).map(|(_, reply)| reply);
+                let queued = groups.take_all().into_iter().map(|(_, reply)| reply);
                 replies.into_iter().chain(queued).for_each(|reply| _ = reply.send(Err(error.clone().into())));
             }
         }

@@ -8,6 +8,7 @@ use tokio::sync::mpsc;
 
 use super::{
     Broker,
+    group::Groups,
     subscription::{Command, Subscription},
 };
 use crate::{
@@ -54,7 +55,7 @@ impl Registry {
     }
 
     /// Whether the task may end. Deciding under the lock keeps a command from slipping in unanswered.
-    pub fn retire(&self, address: &Address, commands: &mpsc::UnboundedReceiver<Command>) -> bool {
+    pub fn retire(&self, address: &Address, commands: &Groups<Command>) -> bool {
         let mut running = self.0.lock();
         commands.is_empty() && running.remove(address).is_some()
     }

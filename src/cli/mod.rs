@@ -1,6 +1,7 @@
 //! The command line, a file per command.
 
 mod dev;
+mod doctor;
 mod init;
 mod options;
 mod serve;
@@ -33,6 +34,8 @@ enum Command {
     Init(init::Arguments),
     /// Print a token that `dev` accepts and `serve` does not
     Token(token::Arguments),
+    /// Check the settings, schemas, roles, issuers and database
+    Doctor,
 }
 
 pub fn main() -> ExitCode {
@@ -50,6 +53,7 @@ pub fn main() -> ExitCode {
 async fn run(command: Command, options: Options) -> Result<()> {
     match command {
         Command::Dev(arguments) => dev::run(&options, &arguments).await,
+        Command::Doctor => doctor::run(&options).await,
         Command::Serve => serve::run(&options).await,
         Command::Init(arguments) => init::run(&arguments),
         Command::Token(arguments) => token::run(&options, &arguments),

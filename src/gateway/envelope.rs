@@ -53,7 +53,7 @@ pub(super) struct Wrapper<'a> {
 impl Wrapper<'_> {
     pub fn wrap(&mut self, text: &str, root: json::Value<'_>) -> Result<Message> {
         let (mut id, mut source, mut time) = (None, None, None);
-        for (key, value) in json::member(root, "metadata").into_iter().flat_map(json::members) {
+        for (key, value) in json::member(root, "metadata").and_then(json::members).into_iter().flatten() {
             match &*key {
                 "id" => id = json::scalar_text(value).filter(|id| !id.is_empty()),
                 "source" => source = value.as_string().filter(|source| !source.is_empty()),

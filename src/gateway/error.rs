@@ -54,6 +54,13 @@ impl Error {
         Self { code, message: message.into(), violations: Violations::default(), cause: None }
     }
 
+    pub fn out_of_memory() -> Self {
+        Self::new(
+            Code::Overloaded,
+            "Too many bytes are on their way in or out (limits.pending_bytes); try again shortly.",
+        )
+    }
+
     pub fn invalid(message: impl Into<String>) -> Self {
         Self::new(Code::InvalidRequest, message)
     }

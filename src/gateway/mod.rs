@@ -23,7 +23,7 @@ pub use self::{
     envelope::PublishOptions,
     error::{Code, Error, Result},
     publish::Shape,
-    receive::ReceiveOptions,
+    receive::{ReceiveOptions, Received},
     reload::Files,
 };
 pub use crate::broker::{Delivery, Reservation, Settled, Settlement, Status};

@@ -4,8 +4,6 @@ use std::sync::Arc;
 
 use aws_lc_rs::digest;
 use bytes::Bytes;
-use serde::de::{Deserializer, IgnoredAny, SeqAccess, Visitor};
-use serde_json::value::RawValue;
 
 use super::{
     Caller, Code, Error, Gateway, PublishOptions, Reservation, Result, access::missing_role,
@@ -14,7 +12,11 @@ use super::{
 use crate::{
     broker::{Outgoing, Publication, Published},
     contracts::{MessageType, Violations},
-    model::{Message, Name, json, text},
+    model::{
+        Message, Name,
+        json::{self, Scanned},
+        text,
+    },
     store::PublishKey,
 };
 
@@ -93,15 +95,13 @@ impl Gateway {
         }
         let body = text::decode(&body)
             .map_err(|error| Error::new(Code::InvalidJson, format!("The body {error}.")))?;
-        let messages = match shape {
-            Shape::Single => self.check_and_wrap(publishing, shape, &[&body], &options)?,
-            Shape::Batch => self.check_and_wrap(
-                publishing,
-                shape,
-                &split(&body, self.config.limits.batch_messages)?,
-                &options,
-            )?,
+        let limits = &self.config.limits;
+        let scanned = match shape {
+            Shape::Single => Scanned::whole(&body, limits.json_depth).map(|whole| vec![whole]),
+            Shape::Batch => Scanned::elements(&body, limits.json_depth, limits.batch_messages),
         };
+        let scanned = scanned.map_err(|error| not_json("The body", &error))?;
+        let messages = self.check_and_wrap(publishing, shape, &scanned, &options)?;
         let ids = messages.iter().map(Message::id).collect::<Vec<_>>().join("\n");
 
         let (publisher, message_type) = (&publishing.publisher, &publishing.message_type);
@@ -131,7 +131,7 @@ impl Gateway {
         &self,
         publishing: &Publishing,
         shape: Shape,
-        texts: &[&str],
+        texts: &[Scanned<'_>],
         options: &PublishOptions,
     ) -> Result<Vec<Message>> {
         let (limits, message_type) = (&self.config.limits, &*publishing.message_type);
@@ -145,7 +145,8 @@ impl Gateway {
             buffer: Vec::with_capacity(256),
         };
         let (mut messages, mut violations) = (Vec::with_capacity(texts.len()), Violations::default());
-        for (index, text) in texts.iter().enumerate() {
+        for (index, scanned) in texts.iter().enumerate() {
+            let text = scanned.text;
             let which = || {
                 if shape == Shape::Batch {
                     format!("Message {index} of the batch")
@@ -159,8 +160,7 @@ impl Gateway {
                     format!("{} is over {} bytes (limits.message_bytes).", which(), limits.message_bytes),
                 ));
             }
-            let document = json::parse_untrusted(text, limits.json_depth)
-                .map_err(|error| Error::new(Code::InvalidJson, format!("{} {error}.", which())))?;
+            let document = scanned.parse().map_err(|error| not_json(&which(), &error))?;
             if message_type.accepts(document.root()) {
                 let wrapped = wrapper.wrap(text, document.root());
                 messages.push(wrapped.map_err(|error| Error {
@@ -187,43 +187,9 @@ impl Gateway {
     }
 }
 
-/// The elements of a JSON array, as written. Those past `most` are only counted.
-fn split(body: &str, most: usize) -> Result<Vec<&str>> {
-    struct Elements(usize);
-    impl<'de> Visitor<'de> for Elements {
-        type Value = Option<Vec<&'de str>>;
-
-        fn expecting(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-            formatter.write_str("an array of messages")
-        }
-
-        fn visit_seq<A: SeqAccess<'de>>(self, mut array: A) -> std::result::Result<Self::Value, A::Error> {
-            let mut elements = Vec::new();
-            while let Some(element) = array.next_element::<&RawValue>()? {
-                if elements.len() == self.0 {
-                    while array.next_element::<IgnoredAny>()?.is_some() {}
-                    return Ok(None);
-                }
-                elements.push(element.get());
-            }
-            Ok(Some(elements))
-        }
-    }
-    let mut json = serde_json::Deserializer::from_str(body);
-    let elements = json.deserialize_seq(Elements(most)).and_then(|elements| json.end().map(|()| elements));
-    elements
-        .map_err(|error| {
-            Error::new(
-                Code::InvalidJson,
-                format!("The batch is not a JSON array: {}.", text::excerpt(&error.to_string(), 200)),
-            )
-        })?
-        .ok_or_else(|| {
-            Error::new(
-                Code::TooLarge,
-                format!("The batch has more than {most} messages (limits.batch_messages)."),
-            )
-        })
+fn not_json(what: &str, error: &json::Error) -> Error {
+    let code = if matches!(error, json::Error::TooMany(_)) { Code::TooLarge } else { Code::InvalidJson };
+    Error::new(code, format!("{what} {}.", text::excerpt(&error.to_string(), 300)))
 }
 
 /// Lengths go in too, so that no two lists of parts hash alike.

@@ -2,9 +2,11 @@
 
 use std::time::Duration;
 
-use super::{Caller, Code, Delivery, Error, Gateway, Result, Settled, Settlement, Target, access::Use};
+use super::{
+    Caller, Code, Delivery, Error, Gateway, Reservation, Result, Settled, Settlement, Target, access::Use,
+};
 use crate::{
-    broker::{Receive, Refusal, Token},
+    broker::{Handover, Receive, Refusal, Token},
     model::subscription::{DELAY_SECONDS, LOCK_SECONDS, WAIT_SECONDS, within},
 };
 
@@ -18,6 +20,12 @@ pub struct ReceiveOptions<'a> {
     pub acknowledge: Option<&'a str>,
 }
 
+pub struct Received {
+    pub deliveries: Vec<Delivery>,
+    /// To be held until the answer has been written.
+    pub memory: Reservation,
+}
+
 impl Gateway {
     /// Returns as soon as there are messages, or none when the wait is over.
     pub async fn receive(
@@ -25,7 +33,7 @@ impl Gateway {
         caller: &Caller,
         target: Target<'_>,
         options: ReceiveOptions<'_>,
-    ) -> Result<Vec<Delivery>> {
+    ) -> Result<Received> {
         let mut rbac_changed = self.rbac_changed.subscribe();
         let address = self.authorize(&self.identify(caller.identity.clone())?, target, Use::Consume)?;
         let receive = self.check_receive(&options)?;
@@ -47,7 +55,7 @@ impl Gateway {
                         return Err(Error::new(Code::MissingRole, "The token's subject now belongs to another system; call again."));
                     }
                 }
-                handover = &mut receiving => return Ok(handover?.accept()),
+                handover = &mut receiving => return self.take(caller, handover?),
             }
         }
     }
@@ -73,6 +81,15 @@ impl Gateway {
             .broker
             .settle(&address, tokens.iter().map(|token| Token::parse(token.as_ref().trim())).collect(), how)
             .await?)
+    }
+
+    /// Without room for the answer, the messages go back and the delivery does not count.
+    fn take(&self, caller: &Caller, handover: Handover) -> Result<Received> {
+        let mut memory = self.reserve_memory(caller);
+        if !memory.grow(handover.bytes()) {
+            return Err(Error::out_of_memory());
+        }
+        Ok(Received { deliveries: handover.accept(), memory })
     }
 
     fn check_receive(&self, options: &ReceiveOptions<'_>) -> Result<Receive> {

@@ -74,11 +74,8 @@ impl Allowance<'_> {
                 format!("The body is over {} bytes ({}).", self.bytes, self.setting),
             ));
         }
-        if more > 0 && !self.memory.grow(more) {
-            return Err(Error::new(
-                Code::Overloaded,
-                "Too much is waiting to be stored (limits.pending_bytes); try again shortly.",
-            ));
+        if !self.memory.grow(more) {
+            return Err(Error::out_of_memory());
         }
         Ok(())
     }
@@ -122,4 +119,18 @@ fn is_gzip(headers: &HeaderMap) -> Result<bool> {
         Some(b"gzip" | b"x-gzip") => Ok(true),
         Some(_) => Err(Error::new(Code::UnsupportedEncoding, "Content-Encoding must be gzip, or left out.")),
     }
+}
+
+/// An answer that keeps its share of memory for as long as the client takes to read it.
+pub fn holding(text: String, memory: Reservation) -> Body {
+    struct Held {
+        text: String,
+        _memory: Reservation,
+    }
+    impl AsRef<[u8]> for Held {
+        fn as_ref(&self) -> &[u8] {
+            self.text.as_bytes()
+        }
+    }
+    Bytes::from_owner(Held { text, _memory: memory }).into()
 }

@@ -16,36 +16,66 @@ pub enum Error {
     TooDeep(usize),
     #[error("has a number of more than {MAX_DIGITS} digits, or with an exponent beyond ±{MAX_DIGITS}")]
     HugeNumber,
+    #[error("is not a JSON array")]
+    NotAnArray,
+    #[error("has more than {0} messages (limits.batch_messages)")]
+    TooMany(usize),
 }
 
 /// Exact arithmetic costs time in the square of a number's digits, and `1e999999999` has a billion.
 const MAX_DIGITS: usize = 1000;
 
-/// Parses text that has been through [`parse_untrusted`].
+/// Parses text that has been through [`Scanned::parse`].
 pub fn parse(text: &str) -> Result<Document<'_>, serde_json::Error> {
     JsonText::parse(text.as_bytes())
 }
 
-/// Also refuses a key given twice: the validator and a consumer could each read a different value.
-pub fn parse_untrusted(text: &str, max_depth: usize) -> Result<Document<'_>, Error> {
-    let written_members = scan(text.as_bytes(), max_depth)?;
-    let document = parse(text)?;
-    if distinct_members(document.root()) != written_members {
-        serde_json::from_str::<UniqueKeys>(text)?;
+/// A caller's JSON value, within the limits on nesting and numbers but not yet parsed.
+#[derive(Clone, Copy)]
+pub struct Scanned<'a> {
+    pub text: &'a str,
+    written_members: usize,
+}
+
+impl<'a> Scanned<'a> {
+    pub fn whole(text: &'a str, max_depth: usize) -> Result<Self, Error> {
+        Ok(Self { text, written_members: scan(text.as_bytes(), max_depth)?.1 })
     }
-    Ok(document)
+
+    /// The elements of an array, as written.
+    pub fn elements(text: &'a str, max_depth: usize, most: usize) -> Result<Vec<Self>, Error> {
+        const SPACE: [char; 4] = [' ', '\t', '\r', '\n'];
+        let inside = text.trim_matches(SPACE).strip_prefix('[').and_then(|rest| rest.strip_suffix(']'));
+        let mut rest =
+            Some(inside.ok_or(Error::NotAnArray)?.trim_matches(SPACE)).filter(|inside| !inside.is_empty());
+        let mut elements = Vec::new();
+        while let Some(text) = rest {
+            if elements.len() == most {
+                return Err(Error::TooMany(most));
+            }
+            let (length, written_members) = scan(text.as_bytes(), max_depth)?;
+            elements.push(Self { text: text[..length].trim_matches(SPACE), written_members });
+            rest = text.get(length + 1..);
+        }
+        Ok(elements)
+    }
+
+    /// Also refuses a key given twice: the validator and a consumer could each read a different value.
+    pub fn parse(self) -> Result<Document<'a>, Error> {
+        let document = parse(self.text)?;
+        if distinct_members(document.root()) != self.written_members {
+            serde_json::from_str::<UniqueKeys>(self.text)?;
+        }
+        Ok(document)
+    }
 }
 
 pub fn member<'a>(value: Value<'a>, key: &str) -> Option<Value<'a>> {
-    members(value).find_map(|(name, member)| (name == key).then_some(member))
+    members(value)?.find_map(|(name, member)| (name == key).then_some(member))
 }
 
-pub fn members(value: Value<'_>) -> impl Iterator<Item = (Cow<'_, str>, Value<'_>)> {
-    value
-        .as_object()
-        .into_iter()
-        .flat_map(|object| object.members())
-        .map(|(name, member)| (name.into(), member))
+pub fn members(value: Value<'_>) -> Option<impl Iterator<Item = (Cow<'_, str>, Value<'_>)>> {
+    value.as_object().map(|object| object.members())
 }
 
 pub fn elements(value: Value<'_>) -> Option<impl Iterator<Item = Value<'_>>> {
@@ -79,29 +109,23 @@ impl Pointer {
     }
 
     pub fn find<'a>(&self, root: Value<'a>) -> Option<Value<'a>> {
-        self.0.iter().try_fold(root, |value, step| match elements(value) {
-            Some(mut elements) => elements.nth(step.parse().ok()?),
-            None => member(value, step),
+        self.0.iter().try_fold(root, |value, step| match value.as_object() {
+            Some(object) => object.get(step),
+            None => elements(value)?.nth(step.parse().ok()?),
         })
     }
 }
 
-/// Checks nesting and the size of numbers, and counts the object members as written.
-fn scan(bytes: &[u8], max_depth: usize) -> Result<usize, Error> {
+/// Checks nesting and the size of numbers up to the first comma outside any value. Returns how far
+/// that is, and how many object members were written.
+fn scan(bytes: &[u8], max_depth: usize) -> Result<(usize, usize), Error> {
     let (mut at, mut depth, mut members) = (0, 0_usize, 0);
     while let Some(&byte) = bytes.get(at) {
         at += 1;
         match byte {
-            b'"' => {
-                while let Some(offset) = bytes.get(at..).and_then(|rest| memchr::memchr2(b'"', b'\\', rest)) {
-                    at += offset + 1;
-                    if bytes[at - 1] == b'"' {
-                        break;
-                    }
-                    at += 1;
-                }
-            }
+            b'"' => at = string_end(bytes, at),
             b':' => members += 1,
+            b',' if depth == 0 => return Ok((at - 1, members)),
             b'{' | b'[' if depth == max_depth => return Err(Error::TooDeep(max_depth)),
             b'{' | b'[' => depth += 1,
             b'}' | b']' => depth = depth.saturating_sub(1),
@@ -109,7 +133,30 @@ fn scan(bytes: &[u8], max_depth: usize) -> Result<usize, Error> {
             _ => {}
         }
     }
-    Ok(members)
+    Ok((bytes.len(), members))
+}
+
+/// The offset past the closing quote. Eight bytes a step, as most strings are too short for `memchr` to pay off.
+fn string_end(bytes: &[u8], mut at: usize) -> usize {
+    const ONES: u64 = u64::from_le_bytes([1; 8]);
+    let zero_bytes = |word: u64| word.wrapping_sub(ONES) & !word & (ONES << 7);
+    loop {
+        while let Some(word) = bytes.get(at..).and_then(<[u8]>::first_chunk).copied().map(u64::from_le_bytes)
+        {
+            let found =
+                zero_bytes(word ^ (ONES * u64::from(b'"'))) | zero_bytes(word ^ (ONES * u64::from(b'\\')));
+            if found != 0 {
+                at += found.trailing_zeros() as usize / 8;
+                break;
+            }
+            at += 8;
+        }
+        match bytes.get(at) {
+            None | Some(b'"') => return at + 1,
+            Some(b'\\') => at += 2,
+            Some(_) => at += 1,
+        }
+    }
 }
 
 fn number_length(bytes: &[u8]) -> Result<usize, Error> {

@@ -35,7 +35,7 @@ impl Default for Limits {
             unsettled_messages: 100_000,
             subscriptions_per_system: 1000,
             pending_bytes: 256 * MIB,
-            cache_bytes: 32 * MIB,
+            cache_bytes: 128 * MIB,
             connections: 30_000,
             parked_receives: 20_000,
             requests_per_second: None,

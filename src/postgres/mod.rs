@@ -263,6 +263,8 @@ impl Cluster {
         if cfg!(unix) {
             postgres.arg("-c").arg(format!("unix_socket_directories=\"{}\"", self.socket_folder.display()));
         }
+        // glibc would otherwise hand each large statement's memory back, and fault it in again for the next.
+        postgres.env("MALLOC_MMAP_THRESHOLD_", "8388608").env("MALLOC_TRIM_THRESHOLD_", "16777216");
         postgres.stdout(Stdio::null()).stderr(log).spawn().map_err(at(self.binaries.folder()))
     }
 

@@ -3,11 +3,7 @@ use std::sync::Arc;
 use serde::Deserialize;
 use sqlx::{Row, postgres::PgRow};
 
-use super::{
-    Page, Result, Store, SubscriptionId, TopicId,
-    log::{column, utf8},
-    name, time,
-};
+use super::{Page, Result, Store, SubscriptionId, TopicId, log::column, name, time};
 use crate::model::{
     Message, Position, Run, Timestamp,
     dead_letter::{DeadLetter, DeadLetterId, Fate, Reason, Search},
@@ -78,8 +74,7 @@ impl Store {
         let query =
             query.bind(subscription).bind(after).bind(last).bind(REDRIVEN_PAGE_MESSAGES).bind(PAGE_BYTES / 8);
         let rows = self.pool.rows(query).await?;
-        let runs =
-            rows.iter().map(|row| run_of_one(row, row.get("redrive_number"))).collect::<Result<Vec<_>>>()?;
+        let runs: Vec<_> = rows.iter().map(|row| run_of_one(row, row.get("redrive_number"))).collect();
         let found = rows.first().map_or(0, |row| row.get::<i64, _>("found"));
         let complete = found < REDRIVEN_PAGE_MESSAGES && found as usize == runs.len();
         let end = runs.last().filter(|_| !complete).map_or(last, |run| run.last());
@@ -103,7 +98,7 @@ impl Store {
                          AND ($5::text IS NULL OR d.reason = $5)
                          AND ($6::timestamptz IS NULL OR d.dead_at >= $6) AND ($7::timestamptz IS NULL OR d.dead_at < $7)
                          AND ($8::text IS NULL OR strpos(
-                             lower(concat_ws(' ', d.detail, m.attributes, convert_from(m.body, 'UTF8'))), lower($8)) > 0)
+                             lower(concat_ws(' ', d.detail, m.attributes, m.body)), lower($8)) > 0)
                        ORDER BY d.id LIMIT $9 + 1) matching
              ) page WHERE bytes_before < $10 ORDER BY letter_id LIMIT $9",
         )
@@ -173,11 +168,11 @@ fn reason(row: &PgRow) -> Result<Reason> {
     Ok(Reason::deserialize(text).map_err(|error| sqlx::Error::Decode(error.into()))?)
 }
 
-fn run_of_one(row: &PgRow, position: Position) -> Result<Arc<Run>> {
-    let [id, ordering_key, attributes] =
-        ["id", "ordering_key", "attributes"].map(|column| row.get::<&str, _>(column));
-    let message = Message::new(name(row, "publisher"), id, ordering_key, attributes, utf8(row.get("body"))?);
-    Ok(Arc::new(Run::new(position, time(row, "accepted_at"), name(row, "type"), vec![message])))
+fn run_of_one(row: &PgRow, position: Position) -> Arc<Run> {
+    let [id, ordering_key, attributes, body] =
+        ["id", "ordering_key", "attributes", "body"].map(|column| row.get(column));
+    let message = Message::new(name(row, "publisher"), id, ordering_key, attributes, body);
+    Arc::new(Run::new(position, time(row, "accepted_at"), name(row, "type"), vec![message]))
 }
 
 fn dead_letter(row: &PgRow) -> Result<DeadLetter> {
@@ -188,6 +183,6 @@ fn dead_letter(row: &PgRow) -> Result<DeadLetter> {
         detail: row.get("detail"),
         delivery_count: row.get::<i32, _>("delivery_count") as u32,
         dead_at: time(row, "dead_at"),
-        message: run_of_one(row, position)?.get(position).expect("a run holds its first position"),
+        message: run_of_one(row, position).get(position).expect("a run holds its first position"),
     })
 }

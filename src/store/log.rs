@@ -2,7 +2,11 @@ use std::sync::Arc;
 
 use sqlx::{Row, postgres::PgRow};
 
-use super::{Result, Server, Store, TopicId, name, optional_time, time};
+use super::{
+    Result, Server, Store, TopicId, name, optional_time,
+    packing::{Packed, unpack},
+    time,
+};
 use crate::model::{Message, Name, Position, Run, Timestamp};
 
 /// Messages that will share a row.
@@ -62,24 +66,21 @@ impl Store {
         keys: &[&PublishKey],
         key_seconds: u32,
     ) -> Result<LogAppended> {
-        let messages: Vec<&Message> = runs.iter().flat_map(|run| &run.messages).copied().collect();
-        let query = sqlx::query(
-            "SELECT * FROM postern.append($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14)",
-        )
-        .bind(topic)
-        .bind(column(runs, |run| &**run.message_type))
-        .bind(column(runs, |run| run.messages.len() as i32))
-        .bind(column(runs, |run| run.bytes as i32))
-        .bind(column(runs, |run| run.deliver_at.map(Timestamp::to_utc)))
-        .bind(column(&messages, |message| message.id()))
-        .bind(column(&messages, |message| &*message.publisher))
-        .bind(column(&messages, |message| message.ordering_key()))
-        .bind(column(&messages, |message| message.attributes_json()))
-        .bind(column(&messages, |message| message.data().as_bytes()))
-        .bind(column(keys, |key| key.key.as_slice()))
-        .bind(column(keys, |key| key.fingerprint.as_slice()))
-        .bind(column(keys, |key| key.ids.as_str()))
-        .bind(i64::from(key_seconds));
+        let packed = Packed::new(runs);
+        let query =
+            sqlx::query("SELECT * FROM postern.append($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)")
+                .bind(topic)
+                .bind(column(runs, |run| &**run.message_type))
+                .bind(column(runs, |run| run.messages.len() as i32))
+                .bind(column(runs, |run| run.deliver_at.map(Timestamp::to_utc)))
+                .bind(&packed.envelope_lengths)
+                .bind(&packed.body_lengths)
+                .bind(packed.envelopes.as_bytes())
+                .bind(packed.bodies.as_bytes())
+                .bind(column(keys, |key| key.key.as_slice()))
+                .bind(column(keys, |key| key.fingerprint.as_slice()))
+                .bind(column(keys, |key| key.ids.as_str()))
+                .bind(i64::from(key_seconds));
         let row = self.pool.row(query).await?;
         let Some(taken) = row.get::<Option<Vec<Vec<u8>>>, _>("taken_keys") else {
             let (server, accepted_at) = (time(&row, "server"), time(&row, "accepted_at"));
@@ -162,26 +163,10 @@ fn head(row: &PgRow) -> Head {
     Head { server: time(row, "server"), position: row.get("head") }
 }
 
-pub(super) fn utf8(body: &[u8]) -> Result<&str> {
-    Ok(str::from_utf8(body).map_err(|error| sqlx::Error::Decode(error.into()))?)
-}
-
 fn run(row: &PgRow) -> Result<Option<Arc<Run>>> {
     let Some(first) = row.get("first_position") else { return Ok(None) };
-    let [ids, publishers, ordering_keys, attributes] =
-        ["ids", "publishers", "ordering_keys", "attributes"].map(|column| row.get::<Vec<String>, _>(column));
-    let mut messages: Vec<Message> = Vec::with_capacity(ids.len());
-    for (index, body) in row.get::<Vec<Vec<u8>>, _>("bodies").iter().enumerate() {
-        let same_publisher =
-            messages.last().map(|last| &last.publisher).filter(|last| ***last == publishers[index]);
-        let publisher = same_publisher.cloned().unwrap_or_else(|| Name::trusted(&publishers[index]));
-        messages.push(Message::new(
-            publisher,
-            &ids[index],
-            &ordering_keys[index],
-            &attributes[index],
-            utf8(body)?,
-        ));
-    }
+    let messages = unpack(row.get("envelopes"), row.get("bodies"));
+    let messages = messages
+        .ok_or_else(|| sqlx::Error::Decode(format!("the log is damaged at position {first}").into()))?;
     Ok(Some(Arc::new(Run::new(first, time(row, "accepted_at"), name(row, "type"), messages))))
 }

@@ -3,10 +3,12 @@
 
 mod connect;
 mod dead_letters;
+mod diagnosis;
 mod journal;
 mod log;
 mod mail;
 mod migrate;
+mod packing;
 mod pool;
 mod retention;
 mod secrets;
@@ -16,6 +18,7 @@ mod subscriptions;
 use std::sync::Arc;
 
 pub use connect::Database;
+pub use diagnosis::Diagnosis;
 pub use journal::{Append, Appended, Entry, JournalLock};
 pub use log::{Head, LogAppended, NewRun, Page, PublishKey};
 pub use mail::Digest;

@@ -3,6 +3,7 @@
 use std::{
     collections::{BTreeMap, VecDeque},
     sync::Arc,
+    time::{Duration, Instant},
 };
 
 use crate::{
@@ -13,10 +14,13 @@ use crate::{
 /// What a run costs beyond its messages, which matters when each holds just one.
 const RUN_OVERHEAD: usize = 160;
 
+/// Whoever is following has read a run by then, and an idle gateway gives the memory back.
+const MAX_AGE: Duration = Duration::from_secs(10);
+
 pub struct Cache {
     head: Head,
     by_last_position: BTreeMap<Position, Arc<Run>>,
-    oldest_first: VecDeque<Position>,
+    oldest_first: VecDeque<(Position, Instant)>,
     bytes: usize,
     max_bytes: usize,
 }
@@ -32,22 +36,21 @@ impl Cache {
 
     /// Returns the head as it was known before.
     pub fn absorb(&mut self, head: Head, runs: &[Arc<Run>]) -> Head {
-        let before = self.head;
+        let (before, now) = (self.head, Instant::now());
         if head.server != before.server {
             *self = Self::new(head, self.max_bytes);
         }
         self.head.position = self.head.position.max(head.position);
         for run in runs {
             if self.by_last_position.insert(run.last(), run.clone()).is_none() {
-                self.oldest_first.push_back(run.last());
+                self.oldest_first.push_back((run.last(), now));
                 self.bytes += run.bytes + RUN_OVERHEAD;
             }
         }
-        while self.bytes > self.max_bytes
-            && let Some(run) =
-                self.oldest_first.pop_front().and_then(|last| self.by_last_position.remove(&last))
+        while let Some((last, _)) =
+            self.oldest_first.pop_front_if(|(_, since)| self.bytes > self.max_bytes || now - *since > MAX_AGE)
         {
-            self.bytes -= run.bytes + RUN_OVERHEAD;
+            self.bytes -= self.by_last_position.remove(&last).map_or(0, |run| run.bytes + RUN_OVERHEAD);
         }
         before
     }

@@ -24,7 +24,7 @@ use crate::{
     store::{self, Head, Page, Server, Store, TopicId},
 };
 
-const PAGE_BYTES: usize = 512 * 1024;
+const PAGE_BYTES: usize = 1024 * 1024;
 /// This close to the head, one read of all types serves every subscription that is following.
 const NEAR_HEAD: Position = 8192;
 

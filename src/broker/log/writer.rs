@@ -1,7 +1,7 @@
 //! Commits a topic's waiting publications together, leaving out those that were stored before.
 
 use std::{
-    collections::{HashMap, HashSet, VecDeque},
+    collections::{HashMap, HashSet},
     sync::Arc,
 };
 
@@ -9,7 +9,7 @@ use tokio::sync::{mpsc, oneshot};
 
 use super::Log;
 use crate::{
-    broker::{Reservation, Result, group::let_others_join, signals::Announcer},
+    broker::{Reservation, Result, group::Groups, signals::Announcer},
     model::{Message, Name, Position, Run, Timestamp},
     store::{self, Head, LogAppended, NewRun, PublishKey},
 };
@@ -56,29 +56,23 @@ pub struct Writer {
     log: Arc<Log>,
     announcer: Arc<Announcer>,
     key_seconds: u32,
-    waiting: VecDeque<Waiting>,
 }
 
 impl Writer {
     pub fn new(log: Arc<Log>, announcer: Arc<Announcer>, key_seconds: u32) -> Self {
-        Self { log, announcer, key_seconds, waiting: VecDeque::new() }
+        Self { log, announcer, key_seconds }
     }
 
-    pub async fn run(mut self, mut queue: mpsc::UnboundedReceiver<Waiting>) {
-        let mut last_size = 0;
+    pub async fn run(self, queue: mpsc::UnboundedReceiver<Waiting>) {
+        let mut groups = Groups::new(queue);
         loop {
-            if self.waiting.is_empty() {
-                let Some(first) = queue.recv().await else { return };
-                self.waiting.push_back(first);
-                let_others_join(&queue, last_size).await;
-            }
-            self.waiting.extend(std::iter::from_fn(|| queue.try_recv().ok()));
-            let mut group = self.next_group();
-            last_size = group.len();
+            groups.ready().await;
+            let (mut group, later) = Self::choose(groups.take().await);
+            groups.put_back(later);
             if let Err(error) = self.commit(&mut group).await {
                 if matches!(error, store::Error::TimedOut) {
                     // Those queued behind it would only wait for the same answer.
-                    group.extend(self.waiting.drain(..).chain(std::iter::from_fn(|| queue.try_recv().ok())));
+                    group.extend(groups.take_all());
                 }
                 group.into_iter().for_each(|waiting| _ = waiting.reply.send(Err(error.clone().into())));
             }
@@ -87,18 +81,19 @@ impl Writer {
 
     /// A publication that shares a key with one in the group waits for the next group, which finds the key stored.
     /// So does one whose system has filled a group, so that a flood cannot keep others waiting.
-    fn next_group(&mut self) -> Vec<Waiting> {
-        let (mut group, mut keys) = (Vec::new(), HashSet::new());
+    fn choose(candidates: Vec<Waiting>) -> (Vec<Waiting>, Vec<Waiting>) {
+        let (mut group, mut later, mut keys) =
+            (Vec::with_capacity(candidates.len()), Vec::new(), HashSet::new());
         let mut bytes_by_system = foldhash::HashMap::<Name, usize>::default();
         let mut bytes = 0;
-        for mut waiting in std::mem::take(&mut self.waiting) {
+        for mut waiting in candidates {
             let publication = &mut waiting.publication;
             let system = publication.messages.first().map(|outgoing| outgoing.message.publisher.clone());
             let own_bytes = system.map(|system| bytes_by_system.entry(system).or_default());
             let is_full =
                 own_bytes.as_ref().is_some_and(|own| **own >= GROUP_BYTES) || bytes >= 4 * GROUP_BYTES;
             if is_full || publication.keys().any(|key| keys.contains(&key.key)) {
-                self.waiting.push_back(waiting);
+                later.push(waiting);
                 continue;
             }
             keys.extend(publication.key.iter().map(|key| key.key.clone()));
@@ -115,7 +110,7 @@ impl Writer {
             waiting.publication.messages.first().map(|outgoing| &outgoing.message_type)
         }
         group.sort_by(|left, right| first_type(left).cmp(&first_type(right)));
-        group
+        (group, later)
     }
 
     /// Answers and removes every member of the group, unless it fails.

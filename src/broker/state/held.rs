@@ -60,6 +60,7 @@ impl HeldMessages {
         self.by_slot.len()
     }
 
+    #[inline]
     pub fn get(&self, slot: Slot) -> Option<Held> {
         self.by_slot.get(&slot).copied()
     }

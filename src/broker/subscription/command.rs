@@ -93,6 +93,10 @@ pub struct Handover {
 }
 
 impl Handover {
+    pub fn bytes(&self) -> usize {
+        self.deliveries.iter().map(|delivery| delivery.message.data().len()).sum()
+    }
+
     pub fn accept(mut self) -> Vec<Delivery> {
         std::mem::take(&mut self.deliveries)
     }

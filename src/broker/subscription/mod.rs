@@ -22,7 +22,7 @@ pub use self::command::{Command, Delivery, Handover, Receive, Report, Request};
 use self::{command::Reply, journal::Journal, manage::Manager, reader::Reader, traffic::Traffic};
 use super::{
     Broker, Error, Result,
-    group::let_others_join,
+    group::Groups,
     log::Log,
     registry::{Mailbox, Seen},
 };
@@ -73,53 +73,46 @@ impl Subscription {
         }
     }
 
-    pub async fn run(mut self, mut commands: UnboundedReceiver<Command>) {
+    pub async fn run(mut self, commands: UnboundedReceiver<Command>) {
+        let mut commands = Groups::new(commands);
         let mut published = self.log.watch(&self.address.message_type);
         let mut closing = std::pin::pin!(self.broker.closing.clone().cancelled_owned());
-        let (mut last_used, mut last_size, mut closed) = (Instant::now(), 0, false);
+        let (mut last_used, mut closed) = (Instant::now(), false);
         loop {
-            let mut size = 0;
             if self.traffic.unfinished || !self.requests.is_empty() {
                 tokio::task::yield_now().await;
-            } else {
+            } else if commands.is_empty() {
                 let idle_at = if self.journal.is_some() { last_used + IDLE } else { last_used };
                 tokio::select! {
                     biased;
-                    Some(command) = commands.recv() => size += self.accept(command),
+                    () = commands.ready() => {}
                     _ = published.changed(), if self.traffic.has_waiters() => {}
                     () = &mut closing, if !closed => closed = true,
                     () = sleep_until(self.next_wake(idle_at)) => {
-                        if self.traffic.is_empty() && idle_at <= Instant::now() && self.broker.subscriptions.retire(&self.address, &commands) {
+                        let is_idle = self.traffic.is_empty() && idle_at <= Instant::now();
+                        if is_idle && self.broker.subscriptions.retire(&self.address, &commands) {
                             return;
                         }
                     }
                 }
-                let_others_join(&commands, last_size).await;
             }
-            size += std::iter::from_fn(|| commands.try_recv().ok())
-                .map(|command| self.accept(command))
-                .sum::<usize>();
-            if size > 0 || self.traffic.has_waiters() {
-                (last_used, last_size) = (Instant::now(), size);
+            commands.take().await.into_iter().for_each(|command| self.accept(command));
+            if !self.traffic.is_empty() || !self.requests.is_empty() {
+                last_used = Instant::now();
             }
             published.mark_unchanged();
             self.round().await;
         }
     }
 
-    /// Returns how many callers it brings.
-    fn accept(&mut self, command: Command) -> usize {
+    fn accept(&mut self, command: Command) {
         match command {
             Command::Receive { receive, deadline, reply } => self.traffic.receive(receive, deadline, reply),
             Command::Settle { tokens, how, reply } => self.traffic.settle(tokens, how, reply),
             Command::TakeBack(tokens) => self.traffic.take_back(tokens),
             Command::Manage { request, reply } => self.requests.push_back((request, reply)),
-            Command::JournalMoved => {
-                self.stale = true;
-                return 0;
-            }
+            Command::JournalMoved => self.stale = true,
         }
-        1
     }
 
     fn next_timer(&self) -> Option<Instant> {

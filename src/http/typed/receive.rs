@@ -9,8 +9,8 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::{Addressed, MESSAGE_ID, TRACEPARENT, TRACKING_ID, description::Message, header_value};
 use crate::{
-    gateway::{Delivery, ReceiveOptions, Result},
-    http::request::Call,
+    gateway::{self, Delivery, ReceiveOptions, Result},
+    http::{body, request::Call},
     model::Stored,
 };
 
@@ -76,14 +76,14 @@ struct Received {
         headers(("X-MessagingApi-MessageToken" = String), ("X-MessagingApi-DeliveryCount" = u32), ("X-MessagingApi-MessageId" = String))),
     (status = 202, description = "Nothing arrived in time.")))]
 pub async fn receive(call: Call) -> Result<Response> {
-    let Some(Delivery { token, delivery_count, message }) = take(&call, false).await?.pop() else {
-        return Ok(nothing());
-    };
-    let mut response = if wants_envelope(&call.headers) {
-        found(CLOUD_EVENT, message.envelope())
+    let gateway::Received { mut deliveries, memory } = take(&call, false).await?;
+    let Some(Delivery { token, delivery_count, message }) = deliveries.pop() else { return Ok(nothing()) };
+    let (content_type, text) = if wants_envelope(&call.headers) {
+        (CLOUD_EVENT, message.envelope())
     } else {
-        found(JSON, message.data().to_owned())
+        (JSON, message.data().to_owned())
     };
+    let mut response = found(content_type, body::holding(text, memory));
     let headers = response.headers_mut();
     headers.insert(MESSAGE_TOKEN, header_value(&token.encode()));
     headers.insert(DELIVERY_COUNT, delivery_count.into());
@@ -102,15 +102,14 @@ pub async fn receive(call: Call) -> Result<Response> {
     params(Parameters, ("maxMessages" = Option<u32>, Query, minimum = 1, description = "100 if left out.")),
     responses((status = 200, description = "At least one message.", body = Batch), (status = 202, description = "Nothing arrived in time.")))]
 pub async fn receive_batch(call: Call) -> Result<Response> {
-    let deliveries = take(&call, true).await?;
-    Ok(if deliveries.is_empty() {
-        nothing()
-    } else {
-        found(JSON, write_batch(&deliveries, wants_envelope(&call.headers)))
-    })
+    let gateway::Received { deliveries, memory } = take(&call, true).await?;
+    if deliveries.is_empty() {
+        return Ok(nothing());
+    }
+    Ok(found(JSON, body::holding(write_batch(&deliveries, wants_envelope(&call.headers)), memory)))
 }
 
-async fn take(call: &Call, is_batch: bool) -> Result<Vec<Delivery>> {
+async fn take(call: &Call, is_batch: bool) -> Result<gateway::Received> {
     let addressed = Addressed::new(call);
     let query = &addressed.query;
     let Parameters { wait_seconds, lock_seconds, acknowledge } = Parameters {
@@ -175,8 +174,8 @@ fn wants_envelope(headers: &HeaderMap) -> bool {
         .is_some_and(|name| name.len() == CLOUD_EVENT.len())
 }
 
-fn found(content_type: &'static str, body: String) -> Response {
-    let mut response = Response::new(Body::from(body));
+fn found(content_type: &'static str, body: Body) -> Response {
+    let mut response = Response::new(body);
     *response.headers_mut() = HeaderMap::with_capacity(8);
     response.headers_mut().extend([
         (header::CONTENT_TYPE, HeaderValue::from_static(content_type)),

@@ -33,6 +33,17 @@ async fn shared() -> Arc<Server> {
     panic!("no folder for the tests' PostgreSQL is free");
 }
 
+/// A server for one test to reconfigure or break.
+pub async fn private(folder: &std::path::Path, tcp_port: Option<u16>) -> Arc<Server> {
+    let (data_dir, binaries) = (DataDir::open(folder).unwrap(), Binaries::locate(None).await.unwrap());
+    let start = move || Server::start(&data_dir, binaries, &Options { tcp_port, fresh: false });
+    Arc::new(tokio::task::spawn_blocking(start).await.unwrap().unwrap())
+}
+
+pub fn free_port() -> u16 {
+    std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+}
+
 pub async fn execute(url: &str, statement: &str) -> Vec<sqlx::postgres::PgRow> {
     let mut connection = PgConnection::connect(url).await.unwrap();
     sqlx::raw_sql(AssertSqlSafe(statement)).fetch_all(&mut connection).await.unwrap()

@@ -4,6 +4,7 @@ pub mod client;
 pub mod cluster;
 pub mod issuer;
 pub mod process;
+pub mod proxy;
 
 use std::{fs, path::PathBuf, process::Command, time::Duration};
 
@@ -83,8 +84,11 @@ pub struct Site {
 
 impl Site {
     pub async fn new(settings: &str) -> Self {
-        let site =
-            Self { folder: folder(), issuer: Issuer::start().await, database: Database::create().await };
+        Self::on(Database::create().await, settings).await
+    }
+
+    pub async fn on(database: Database, settings: &str) -> Self {
+        let site = Self { folder: folder(), issuer: Issuer::start().await, database };
         assert!(postern(&site.folder).arg("init").output().unwrap().status.success());
         site.write("schemas/any.v1.json", "{}");
         site.set_systems(&usual_systems());
@@ -119,6 +123,10 @@ impl Site {
 
     pub async fn gateway(&self) -> Process {
         Process::start(&mut self.serve()).await
+    }
+
+    pub async fn gateway_via(&self, database_url: &str) -> Process {
+        Process::start(self.serve().env("POSTERN_DATABASE_URL", database_url)).await
     }
 
     /// What a start that must fail says.

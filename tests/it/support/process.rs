@@ -24,19 +24,20 @@ impl Process {
 
     /// Starts a gateway and waits until it listens.
     pub async fn start(command: &mut Command) -> Self {
+        Self::try_start(command).await.unwrap_or_else(|output| panic!("the gateway did not start: {output}"))
+    }
+
+    pub async fn try_start(command: &mut Command) -> Result<Self, String> {
         let mut process = Self::spawn(command);
-        let address = eventually("the gateway listens", async || {
-            let listening = process.log_lines().into_iter().find(|line| line["message"] == "listening");
-            assert!(
-                listening.is_some() || process.is_running(),
-                "the gateway did not start: {}",
-                process.output()
-            );
-            listening.map(|line| line["address"].as_str().unwrap().to_owned())
-        })
-        .await;
-        process.url = format!("http://{address}");
-        process
+        let listening =
+            |process: &Self| process.log_lines().into_iter().find(|line| line["message"] == "listening");
+        super::until("the gateway listens", async || listening(&process).is_some() || !process.is_running())
+            .await;
+        process.url = format!(
+            "http://{}",
+            listening(&process).ok_or_else(|| process.output())?["address"].as_str().unwrap()
+        );
+        Ok(process)
     }
 
     pub async fn refusal(command: &mut Command) -> String {

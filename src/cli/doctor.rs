@@ -1,0 +1,173 @@
+//! Checks a deployment without changing it, and names what would cost data or speed.
+
+use std::fmt::Display;
+
+use anyhow::{Result, ensure};
+
+use super::Options;
+use crate::{
+    auth::{Authenticator, Rbac, Role},
+    config::{Config, read_text},
+    contracts::{self, Contracts},
+    store::{Database, Diagnosis, Store},
+};
+
+const OLD_SNAPSHOT_TRANSACTIONS: i32 = 100_000;
+const OLD_SNAPSHOT_MINUTES: i32 = 30;
+
+#[derive(Default)]
+struct Report {
+    problems: usize,
+}
+
+impl Report {
+    fn ok(&self, part: &str, finding: impl Display) {
+        println!("ok       {part}: {finding}");
+    }
+
+    /// Costs speed, or is probably not what was meant.
+    fn warn(&self, part: &str, finding: impl Display) {
+        println!("warning  {part}: {finding}");
+    }
+
+    /// Stops Postern, or can cost data.
+    fn fail(&mut self, part: &str, finding: impl Display) {
+        println!("problem  {part}: {finding}");
+        self.problems += 1;
+    }
+
+    fn unless_failed<T>(&mut self, part: &str, outcome: std::result::Result<T, impl Display>) -> Option<T> {
+        outcome.map_err(|error| self.fail(part, error)).ok()
+    }
+}
+
+pub async fn run(options: &Options) -> Result<()> {
+    let mut report = Report::default();
+    if let Some(config) = report.unless_failed("settings", options.config()) {
+        report.ok("settings", config.file.display());
+        check_files(&mut report, &config);
+        check_issuers(&mut report, &config).await?;
+        match &options.database_url {
+            Some(url) => check_database(&mut report, &config, url).await,
+            None => report.ok(
+                "database",
+                "embedded, with Postern's own settings; pass --database-url to check another",
+            ),
+        }
+    }
+    ensure!(
+        report.problems == 0,
+        "{} to mend",
+        if report.problems == 1 { "1 problem".into() } else { format!("{} problems", report.problems) }
+    );
+    Ok(())
+}
+
+fn check_files(report: &mut Report, config: &Config) {
+    let contracts =
+        contracts::read_folder(&config.schemas).and_then(|files| Contracts::compile(&files, config));
+    let contracts = report.unless_failed("schemas", contracts);
+    contracts
+        .iter()
+        .for_each(|contracts| report.ok("schemas", format!("{} message types", contracts.types().count())));
+    let rbac =
+        read_text(&config.rbac).and_then(|text| Rbac::parse(&config.rbac, &text, config.issuers.len()));
+    let Some((rbac, contracts)) = report.unless_failed("rbac.json", rbac).zip(contracts) else { return };
+    report.ok("rbac.json", format!("{} systems", rbac.systems().count()));
+
+    for (system, role) in
+        rbac.systems().flat_map(|system| system.roles.iter().map(move |role| (&system.id, role)))
+    {
+        let matches_something = match role {
+            Role::Publish(pattern) | Role::Subscribe(pattern) => {
+                contracts.types().any(|each| pattern.matches(&each.name))
+            }
+            Role::SubscribeTopic(topic) => config.topics.contains_key(topic),
+            Role::Admin => true,
+        };
+        if !matches_something {
+            report.warn(
+                "rbac.json",
+                format!("the role {role} of {system} matches nothing; check its spelling, or remove it"),
+            );
+        }
+    }
+    for (index, declared) in config.subscriptions.iter().enumerate() {
+        let (system, message_type) = (&declared.system, &declared.message_type);
+        if contracts.get(message_type).is_none()
+            || !rbac.system(system).is_some_and(|system| system.may_subscribe(message_type))
+        {
+            report.fail("settings", format!("subscriptions[{index}] needs a schema for {message_type}, and a system {system} that may subscribe to it"));
+        }
+    }
+}
+
+async fn check_issuers(report: &mut Report, config: &Config) -> Result<()> {
+    if config.issuers.is_empty() {
+        report.warn("issuers", "there are none, so `serve` takes no bearer tokens; add an [[issuers]] table");
+    }
+    for issuer in Authenticator::new(&config.issuers, None)?.issuers {
+        let url = &issuer.settings.discovery_url;
+        match issuer.refresh().await {
+            Ok(()) => report.ok("issuers", format!("{url} publishes usable keys")),
+            Err(error) => report.fail(
+                "issuers",
+                format!("{url}: {error}; check discovery_url, and that this machine can reach it"),
+            ),
+        }
+    }
+    Ok(())
+}
+
+async fn check_database(report: &mut Report, config: &Config, url: &str) {
+    let Some(store) = report.unless_failed("database", Database::new(url, config.database)).map(Store::new)
+    else {
+        return;
+    };
+    let diagnosis = store
+        .diagnose()
+        .await
+        .map_err(|error| format!("{error}; check --database-url, and that the server is up"));
+    let Some(diagnosis) = report.unless_failed("database", diagnosis) else { return };
+    report.ok("database", format!("PostgreSQL {}", diagnosis.version));
+    check_server(report, &diagnosis);
+    if store.hears_itself().await.unwrap_or(false) {
+        report.ok("database", "LISTEN works");
+    } else if !config.database.transaction_pooler {
+        report.warn("database", "LISTEN hears nothing, so gateways wake each other by polling; connect directly, or set database.transaction_pooler behind a pooler");
+    }
+    store.close().await;
+}
+
+fn check_server(report: &mut Report, server: &Diagnosis) {
+    let waits_for_standby = server.names_synchronous_standbys && server.synchronous_commit != "local";
+    let problems = [
+        (server.version_number < 150_000, "the server is too old; upgrade to PostgreSQL 15 or later"),
+        (!server.fsync, "fsync is off, so a power cut can lose accepted messages; set fsync = on"),
+        (
+            server.isolation != "read committed",
+            "Postern refuses this isolation; set default_transaction_isolation = 'read committed' for its role",
+        ),
+    ];
+    problems.iter().filter(|(found, _)| *found).for_each(|(_, finding)| report.fail("database", finding));
+    let warnings = [
+        (
+            server.synchronous_commit == "off",
+            "synchronous_commit is off; Postern turns it on for its messages, but set it to on for its role",
+        ),
+        (
+            !server.full_page_writes,
+            "full_page_writes is off, which is safe only on storage that never tears a page; otherwise set it to on",
+        ),
+        (
+            server.standbys > 0 && !waits_for_standby,
+            "replication is asynchronous, so promoting a standby can lose accepted messages; set synchronous_standby_names, with synchronous_commit = on",
+        ),
+        (!server.has_lz4, "the server was built without lz4, which slows batches; use a build that has it"),
+        (
+            server.snapshot_age > OLD_SNAPSHOT_TRANSACTIONS || server.snapshot_minutes > OLD_SNAPSHOT_MINUTES,
+            "an old snapshot keeps vacuum from freeing space; find it by backend_xmin in pg_stat_activity, and end it",
+        ),
+    ];
+    warnings.iter().filter(|(found, _)| *found).for_each(|(_, finding)| report.warn("database", finding));
+}

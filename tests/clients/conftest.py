@@ -1,0 +1,89 @@
+"""Starts the gateway and its peers on loopback, for tests that use other people's clients."""
+
+import json
+import os
+import signal
+import socket
+import subprocess
+import tempfile
+import time
+from contextlib import ExitStack
+from pathlib import Path
+
+import httpx
+import pytest
+
+HERE = Path(__file__).parent
+BINARY = os.environ.get("POSTERN_BINARY", str(HERE.parent.parent / "target/debug/postern"))
+INVOICE = "invoice.booked.v1"
+
+
+def invoice(message_id, amount=12.5):
+    return {
+        "metadata": {"id": message_id, "type": INVOICE, "time": "2030-01-02T15:04:05Z", "source": "ledger"},
+        "data": {"invoiceId": f"INV-{message_id}", "customerId": "C-1", "amount": amount, "currency": "EUR"},
+    }
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def eventually(check, seconds=40):
+    deadline = time.monotonic() + seconds
+    while not (found := check()):
+        assert time.monotonic() < deadline, "gave up waiting"
+        time.sleep(0.05)
+    return found
+
+
+class Site:
+    """A folder with the samples, and the processes started in it."""
+
+    def __init__(self, stack):
+        self.stack = stack
+        self.folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        self.folder.chmod(0o755)
+        self.log = self.folder / "output.log"
+        self.postern("init")
+
+    def postern(self, *arguments):
+        done = subprocess.run([BINARY, *arguments], cwd=self.folder, capture_output=True, text=True, check=True)
+        return done.stdout.strip()
+
+    def write(self, path, content):
+        (self.folder / path).write_text(content if isinstance(content, str) else json.dumps(content))
+
+    def output(self):
+        return self.log.read_text()
+
+    def spawn(self, command, ready):
+        with self.log.open("a") as log:
+            process = subprocess.Popen(command, cwd=self.folder, stdout=log, stderr=log)
+        self.stack.callback(process.wait)
+        self.stack.callback(process.send_signal, signal.SIGINT)
+        eventually(lambda: ready in self.output() or process.poll() is not None)
+        assert process.poll() is None, self.output()
+
+    def start(self, *arguments, settings=None, port=None, scheme="http"):
+        if settings is not None:
+            self.write("config/postern.toml", settings)
+        port = port or free_port()
+        self.url = f"{scheme}://127.0.0.1:{port}"
+        self.spawn([BINARY, *(arguments or ["dev"]), "--listen", f"127.0.0.1:{port}"], '"message":"listening"')
+
+    def client(self, token, message_type=INVOICE, **options):
+        headers = {"authorization": f"Bearer {token}"}
+        client = httpx.Client(base_url=f"{self.url}/message/{message_type}", headers=headers, timeout=40, **options)
+        return self.stack.enter_context(client)
+
+    def system(self, name, message_type=INVOICE, **options):
+        return self.client(self.postern("token", name), message_type, **options)
+
+
+@pytest.fixture
+def site():
+    with ExitStack() as stack:
+        yield Site(stack)

@@ -1,0 +1,224 @@
+//! Publishers and consumers that pick a gateway at random for every call, and record what they see.
+
+use std::{
+    cell::{Cell, RefCell},
+    ops::Range,
+    time::{Duration, Instant},
+};
+
+use rand::{Rng, rngs::StdRng};
+use reqwest::{Method, RequestBuilder};
+use serde::Deserialize;
+use serde_json::{json, value::RawValue};
+
+use crate::{
+    checker::{Delivery, History, LOCK_MILLISECONDS, NEVER, Outcome, Published},
+    support::ANY,
+};
+
+pub const SCHEMA: &str = r#"{"x-ordering-key": "/key", "properties": {"check": {"type": "integer"}}}"#;
+const CALL_TIMEOUT: Duration = Duration::from_secs(2);
+const PAUSE: Duration = Duration::from_millis(10);
+const LARGEST_BATCH: u32 = 400;
+const KEYS_PER_PUBLISHER: u32 = 5000;
+/// Publishers wait while the slowest subscription is this far behind.
+const MAX_BACKLOG: usize = 40_000;
+
+pub struct Clients {
+    pub history: RefCell<History>,
+    pub publishing: Cell<bool>,
+    pub consuming: Cell<bool>,
+    pub accepted: Cell<usize>,
+    gateways: Vec<String>,
+    token: String,
+    http: reqwest::Client,
+    started: Instant,
+}
+
+#[derive(Deserialize)]
+struct Batch<'a> {
+    #[serde(borrow)]
+    messages: Vec<Received<'a>>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Received<'a> {
+    message_token: &'a str,
+    delivery_count: u32,
+    id: &'a str,
+    message: &'a RawValue,
+}
+
+fn body(number: u32, key: Option<u32>) -> String {
+    let key = key.map_or("null".into(), |key| key.to_string());
+    format!(
+        r#"{{"metadata":{{"id":"{number}"}},"key":{key},"check":{}}}"#,
+        number.wrapping_mul(2_654_435_761)
+    )
+}
+
+async fn send(request: RequestBuilder) -> (Outcome, String) {
+    if let Ok(response) = request.send().await
+        && let status @ ..500 = response.status().as_u16()
+        && let Ok(text) = response.text().await
+    {
+        return (if status < 300 { Outcome::Ok } else { Outcome::Failed }, text);
+    }
+    tokio::time::sleep(PAUSE).await;
+    (Outcome::Unknown, String::new())
+}
+
+impl Clients {
+    pub fn new(history: History, gateways: Vec<String>, token: String) -> Self {
+        let http = reqwest::Client::builder().no_proxy().timeout(CALL_TIMEOUT).build().unwrap();
+        Self {
+            history: history.into(),
+            publishing: true.into(),
+            consuming: true.into(),
+            accepted: 0.into(),
+            gateways,
+            token,
+            http,
+            started: Instant::now(),
+        }
+    }
+
+    /// A careful publisher repeats a request under its idempotency key until it knows the outcome, which keeps
+    /// its ordering keys in order. A careless one sends each request once, and some of them invalid.
+    pub async fn publish(&self, name: u32, is_careful: bool, mut random: StdRng) {
+        let mut next_key = (0..KEYS_PER_PUBLISHER).cycle().map(|key| name * KEYS_PER_PUBLISHER + key);
+        while self.publishing.get() {
+            if self.history.borrow().subscriptions.values().any(|each| {
+                self.accepted.get() > each.deliveries.len() + each.dead_letters.len() + MAX_BACKLOG
+            }) {
+                tokio::time::sleep(PAUSE).await;
+                continue;
+            }
+            let size = if random.random_bool(0.3) { 1 } else { random.random_range(1..=LARGEST_BATCH) };
+            let first = self.history.borrow().published.len();
+            let keys: Vec<_> = (0..size).map(|_| next_key.next().filter(|_| is_careful)).collect();
+            self.history
+                .borrow_mut()
+                .published
+                .extend(keys.iter().map(|&key| Published { outcome: Outcome::Unknown, key }));
+            let mut bodies: Vec<_> =
+                (first as u32..).zip(keys).map(|(number, key)| body(number, key)).collect();
+            if !is_careful && random.random_bool(0.05) {
+                bodies.push(r#"{"check":"invalid"}"#.into());
+            }
+            let outcome = loop {
+                let request = self
+                    .request(&mut random, Method::POST, "publish-batch?")
+                    .body(format!("[{}]", bodies.join(",")));
+                let (outcome, _) =
+                    send(if is_careful { request.header("Idempotency-Key", first) } else { request }).await;
+                if outcome == Outcome::Ok || !is_careful {
+                    break outcome;
+                }
+            };
+            self.history.borrow_mut().published[first..][..size as usize]
+                .iter_mut()
+                .for_each(|published| published.outcome = outcome);
+            self.accepted.set(self.accepted.get() + if outcome == Outcome::Ok { size as usize } else { 0 });
+        }
+    }
+
+    /// Mostly acknowledges; sometimes releases, rejects, walks away, or hangs up in the middle of a receive.
+    pub async fn consume(&self, subscription: &'static str, mut random: StdRng) {
+        while self.consuming.get() {
+            let query = format!("subscription={subscription}&lockSeconds={}", LOCK_MILLISECONDS / 1000);
+            let most = if random.random_bool(0.2) { 1 } else { LARGEST_BATCH };
+            let patience = if random.random_bool(0.02) {
+                Duration::from_micros(random.random_range(0..20_000))
+            } else {
+                CALL_TIMEOUT
+            };
+            let request = self.request(
+                &mut random,
+                Method::GET,
+                &format!("receive-batch?waitSeconds=1&maxMessages={most}&{query}"),
+            );
+            let asked_at = self.now();
+            let (_, text) = send(request.timeout(patience)).await;
+            let Ok(Batch { messages }) = serde_json::from_str(&text) else { continue };
+            let mut recorded = self.record(
+                subscription,
+                asked_at,
+                messages.iter().map(|each| (each.id, each.delivery_count, each.message.get())),
+            );
+
+            let mut tokens: Vec<_> = messages.iter().map(|each| each.message_token).collect();
+            if let Some(how) = ["release", "reject", "walk away"].get(random.random_range(0..20)) {
+                recorded.end -= 1;
+                let token = tokens.pop().unwrap();
+                if *how != "walk away" {
+                    self.update(subscription, recorded.end..recorded.end + 1, |_, delivery| {
+                        delivery.let_go_at = self.now()
+                    });
+                    send(self.request(
+                        &mut random,
+                        Method::POST,
+                        &format!("{how}?messageToken={token}&{query}"),
+                    ))
+                    .await;
+                }
+            }
+            self.update(subscription, recorded.clone(), |_, delivery| delivery.let_go_at = self.now());
+            let request = self.request(&mut random, Method::POST, &format!("acknowledge-batch?{query}"));
+            let (outcome, text) = send(request.json(&json!({ "messageTokens": tokens }))).await;
+            self.update(subscription, recorded, |index, delivery| {
+                let outcome = if text.contains(tokens[index]) { Outcome::Failed } else { outcome };
+                delivery.acknowledgement = Some(outcome);
+                delivery.acknowledged_at = if outcome == Outcome::Ok { self.now() } else { NEVER };
+            });
+        }
+    }
+
+    /// Takes each message's id, delivery count and body, and returns where their deliveries are kept.
+    pub fn record<'a>(
+        &self,
+        subscription: &str,
+        asked_at: u32,
+        messages: impl Iterator<Item = (&'a str, u32, &'a str)>,
+    ) -> Range<usize> {
+        let (received_at, history) = (self.now(), &mut *self.history.borrow_mut());
+        let deliveries = &mut history.subscriptions.get_mut(subscription).unwrap().deliveries;
+        let first = deliveries.len();
+        for (id, count, text) in messages {
+            let number = id.parse().unwrap_or(NEVER);
+            if history
+                .published
+                .get(number as usize)
+                .is_none_or(|published| body(number, published.key) != text)
+            {
+                history.altered.push(text.into());
+            }
+            deliveries.push(Delivery {
+                number,
+                count,
+                asked_at,
+                received_at,
+                let_go_at: NEVER,
+                acknowledgement: None,
+                acknowledged_at: NEVER,
+            });
+        }
+        first..deliveries.len()
+    }
+
+    pub fn update(&self, subscription: &str, range: Range<usize>, change: impl Fn(usize, &mut Delivery)) {
+        let mut history = self.history.borrow_mut();
+        let deliveries = &mut history.subscriptions.get_mut(subscription).unwrap().deliveries[range];
+        deliveries.iter_mut().enumerate().for_each(|(index, delivery)| change(index, delivery));
+    }
+
+    pub fn now(&self) -> u32 {
+        self.started.elapsed().as_millis() as u32
+    }
+
+    fn request(&self, random: &mut StdRng, method: Method, call: &str) -> RequestBuilder {
+        let gateway = &self.gateways[random.random_range(0..self.gateways.len())];
+        self.http.request(method, format!("{gateway}/message/{ANY}/{call}")).bearer_auth(&self.token)
+    }
+}

@@ -1,0 +1,193 @@
+//! Clients work against three gateways under seeded faults; then everything heals, drains and is checked.
+//! `FAULTS`, `MESSAGES` and `SEED` lengthen or vary the run.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use futures_util::future::join_all;
+use rand::{Rng, SeedableRng, rngs::StdRng, seq::SliceRandom};
+
+use crate::{
+    checker::{History, Subscription, Violations},
+    clients::{Clients, SCHEMA},
+    nemesis::{EVERY_FAULT, Fault, Nemesis},
+    replicas::Replicas,
+    support::{issuer::sign, *},
+};
+
+/// Retention runs throughout, which also keeps a standby quick to rebuild.
+const SETTINGS: &str = "sweep_seconds = 2\ndeduplication_seconds = 600\n[topics.messages]\nretention_seconds = 40\n[database]\ntimeout_seconds = 3";
+
+struct Plan<'a> {
+    kinds: &'a [Fault],
+    faults: usize,
+    messages: usize,
+    /// A function, a piece of its source, and what replaces it.
+    sabotage: Option<[&'a str; 3]>,
+}
+
+fn setting(name: &str, default: usize) -> usize {
+    std::env::var(name).map_or(default, |value| value.parse().unwrap())
+}
+
+async fn run(plan: Plan<'_>) -> Violations {
+    let seed = setting("SEED", 1) as u64;
+    let random = |stream: u64| StdRng::seed_from_u64(seed * 1000 + stream);
+    let (replicas, site) = Replicas::start(SETTINGS).await;
+    site.write("schemas/any.v1.json", SCHEMA);
+    let mut nemesis = Nemesis::new(replicas, site, random(0)).await;
+    if let Some([function, from, to]) = plan.sabotage {
+        let changed =
+            format!("replace(pg_get_functiondef('postern.{function}'::regproc), $a${from}$a$, $b${to}$b$)");
+        nemesis.replicas.execute(&format!("DO $do$ BEGIN EXECUTE {changed}; END $do$")).await;
+    }
+    // It must be valid on every skewed clock.
+    let claims = json!({ "iss": nemesis.site.issuer.url, "aud": issuer::AUDIENCE, "sub": "subject-app", "exp": issuer::now() + 100_000 });
+    let token = sign(0, "key-0", &claims);
+    let owner = Client::new(&nemesis.gateways[0].url, &token, ANY);
+    let mut history = History::default();
+    for (name, ordered) in [("plain", false), ("ordered", true)] {
+        owner
+            .with(&format!("subscription={name}"))
+            .subscribe(json!({ "ordered": ordered, "maxDeliveryCount": 4 }))
+            .await;
+        history.subscriptions.insert(name, Subscription { ordered, ..Subscription::default() });
+    }
+    let clients =
+        Clients::new(history, nemesis.gateways.iter().map(|gateway| gateway.url.clone()).collect(), token);
+
+    let publishers =
+        join_all((0..6).map(|name| clients.publish(name, name % 2 == 0, random(10 + u64::from(name)))));
+    let consumers = join_all(
+        (0..12).map(|index| clients.consume(["plain", "ordered"][index % 2], random(100 + index as u64))),
+    );
+    let (caused, _) = tokio::join!(
+        async {
+            let (caused, _) =
+                tokio::join!(cause_faults(&mut nemesis, &clients, &plan, random(1)), publishers);
+            drain(&owner, &clients, plan.sabotage.is_some()).await;
+            caused
+        },
+        consumers
+    );
+    let mut history = clients.history.take();
+    collect_dead_letters(&owner, &mut history).await;
+    let deliveries: usize = history.subscriptions.values().map(|each| each.deliveries.len()).sum();
+    let dead_letters: usize = history.subscriptions.values().map(|each| each.dead_letters.len()).sum();
+    let (accepted, seconds) = (clients.accepted.get(), clients.now() / 1000);
+    println!(
+        "seed {seed}, {seconds} s: {accepted} accepted, {deliveries} deliveries, {dead_letters} dead letters, faults {caused:?}"
+    );
+    history.check()
+}
+
+async fn cause_faults(
+    nemesis: &mut Nemesis,
+    clients: &Clients,
+    plan: &Plan<'_>,
+    mut random: StdRng,
+) -> BTreeMap<Fault, usize> {
+    let (mut caused, mut deck) = (BTreeMap::new(), Vec::new());
+    let real = |caused: &BTreeMap<Fault, usize>| {
+        caused.iter().filter(|(fault, _)| **fault != Fault::Nothing).map(|(_, count)| count).sum::<usize>()
+    };
+    while real(&caused) < plan.faults || clients.accepted.get() < plan.messages {
+        // Each fault strikes a system that is moving messages again.
+        let due = clients.accepted.get() + 1.max(plan.messages / plan.faults);
+        until("messages flow", async || clients.accepted.get() >= due || plan.sabotage.is_some()).await;
+        if deck.len() < 2 {
+            deck.extend(plan.kinds);
+            deck.shuffle(&mut random);
+        }
+        let faults = deck.split_off(deck.len() - random.random_range(1..=2));
+        nemesis.strike(&faults).await.into_iter().for_each(|fault| *caused.entry(fault).or_default() += 1);
+        tokio::time::sleep(Duration::from_millis(if plan.sabotage.is_some() { 400 } else { 0 })).await;
+    }
+    clients.publishing.set(false);
+    caused
+}
+
+async fn drain(owner: &Client, clients: &Clients, is_sabotaged: bool) {
+    let is_drained = async || {
+        let listed = owner.get("/subscriptions").await;
+        listed.status == 200
+            && listed
+                .json()
+                .as_array()
+                .unwrap()
+                .iter()
+                .all(|each| each["backlog"] == 0 && each["locked"] == 0)
+    };
+    // A message that is stuck shows up in the check as lost.
+    let patience = Duration::from_secs(if is_sabotaged { 8 } else { 120 });
+    _ = tokio::time::timeout(patience, async {
+        while !is_drained().await {
+            tokio::time::sleep(Duration::from_millis(200)).await;
+        }
+    })
+    .await;
+    clients.consuming.set(false);
+}
+
+async fn collect_dead_letters(owner: &Client, history: &mut History) {
+    for (name, subscription) in &mut history.subscriptions {
+        let mut after = Some("0".to_owned());
+        while let Some(next) = after {
+            let page = owner
+                .get(&format!("deadletters?subscription={name}&limit=1000&after={next}"))
+                .await
+                .is(200)
+                .json();
+            let numbers = page["deadLetters"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .map(|letter| letter["messageId"].as_str().unwrap().parse::<u32>().unwrap());
+            subscription.dead_letters.extend(numbers);
+            after = page["next"].as_str().map(Into::into);
+        }
+    }
+}
+
+#[tokio::test]
+async fn every_guarantee_holds_under_faults() {
+    let plan = Plan {
+        kinds: &EVERY_FAULT,
+        faults: setting("FAULTS", 16),
+        messages: setting("MESSAGES", 20_000),
+        sabotage: None,
+    };
+    assert_eq!(run(plan).await, Violations::new());
+}
+
+async fn sabotaged(fault: Fault, faults: usize, sabotage: [&str; 3]) -> Violations {
+    run(Plan { kinds: &[fault, fault], faults, messages: 3000, sabotage: Some(sabotage) }).await
+}
+
+#[tokio::test]
+async fn the_checker_notices_when_a_stale_gateway_may_append() {
+    let found = sabotaged(
+        Fault::FreezeGateway,
+        6,
+        ["append_entries", "coalesce(last.entry_id, 0) = last_ids[i]", "true"],
+    )
+    .await;
+    assert!(found.contains_key("two live locks") || found.contains_key("stored twice"), "{found:?}");
+}
+
+#[tokio::test]
+async fn the_checker_notices_when_idempotency_keys_are_ignored() {
+    let found = sabotaged(Fault::LoseReplies, 24, ["append", "k.expires_at > accepted_at", "false"]).await;
+    assert!(found.contains_key("stored twice") || found.contains_key("two live locks"), "{found:?}");
+}
+
+#[tokio::test]
+async fn the_checker_notices_when_commits_do_not_wait_for_the_standby() {
+    let asynchronous = "IF set_config('synchronous_commit', 'off', true) IS NULL THEN";
+    let found = sabotaged(
+        Fault::Promote,
+        6,
+        ["begin_write", "IF current_setting('synchronous_commit') = 'off' THEN", asynchronous],
+    )
+    .await;
+    assert!(found.contains_key("lost"), "{found:?}");
+}

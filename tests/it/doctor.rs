@@ -1,0 +1,53 @@
+#![cfg(unix)]
+
+use std::sync::atomic::Ordering::SeqCst;
+
+use crate::support::{
+    process::Process,
+    proxy::{Mode, Proxy},
+    *,
+};
+
+async fn doctor(site: &Site, database_url: &str) -> (bool, String) {
+    let mut doctor = Process::spawn(postern(&site.folder).args(["doctor", "--database-url", database_url]));
+    (doctor.exit().await.success(), doctor.output())
+}
+
+#[tokio::test]
+async fn doctor_names_what_would_cost_data_or_speed() {
+    let site = Site::new("").await;
+    let (healthy, report) = doctor(&site, &site.database.url).await;
+    assert!(
+        healthy && report.lines().all(|line| line.starts_with("ok")) && report.contains("LISTEN works"),
+        "{report}"
+    );
+    assert_eq!(site.database.number("SELECT count(*) FROM pg_namespace WHERE nspname = 'postern'").await, 0);
+
+    site.set_systems(&[system("app", &["publish_invoce.*"])]);
+    site.issuer.state.down.store(true, SeqCst);
+    site.database
+        .execute(&format!("ALTER DATABASE {} SET synchronous_commit = off", site.database.name))
+        .await;
+    let proxy = Proxy::start(&site.database.url).await;
+    proxy.set(Mode::Deaf);
+    let (healthy, report) = doctor(&site, &proxy.url(&site.database.name)).await;
+    assert!(!healthy);
+    for finding in [
+        "publish_invoce.* of app matches nothing",
+        "problem  issuers",
+        "synchronous_commit is off",
+        "LISTEN hears nothing",
+    ] {
+        assert!(report.contains(finding), "{report}");
+    }
+
+    proxy.set(Mode::Refusing);
+    site.write("schemas/broken.json", "{");
+    let (_, report) = doctor(&site, &proxy.url(&site.database.name)).await;
+    assert!(
+        report.contains("broken.json")
+            && report.contains("check --database-url")
+            && report.contains("3 problems"),
+        "{report}"
+    );
+}
