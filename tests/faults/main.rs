@@ -7,5 +7,5 @@ mod history;
 mod nemesis;
 mod replicas;
 #[path = "../it/support/mod.rs"]
-#[expect(dead_code, reason = "the other test binary uses more of it")]
+#[expect(dead_code, unused_imports, reason = "the other test binary uses more of it")]
 mod support;

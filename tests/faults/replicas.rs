@@ -146,7 +146,7 @@ impl Replicas {
                 .fetch_one(&mut connection)
                 .await
                 .ok()?
-                .get(0)
+                .get::<Option<bool>, _>(0)
         };
         until(condition, async || holds().await == Some(true)).await;
     }
