@@ -3,6 +3,7 @@
 CREATE TABLE postern.topics (
     id                   int GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
     name                 text NOT NULL UNIQUE,
+    is_open              boolean NOT NULL,
     -- Retention has given up every position at or below the floor.
     floor                bigint NOT NULL DEFAULT 0,
     removed_dead_letters bigint NOT NULL DEFAULT 0
@@ -84,12 +85,13 @@ BEGIN
 END $$;
 
 -- The segments that hold positions above `after`, oldest first.
-CREATE FUNCTION postern.segments_after(topic int, after bigint) RETURNS SETOF int LANGUAGE sql STABLE AS $$
-    SELECT s.id FROM (
+CREATE FUNCTION postern.segments_after(topic int, after bigint) RETURNS SETOF int LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN QUERY SELECT s.id FROM (
         SELECT s.id, lead(s.first_position) OVER (ORDER BY s.id) AS next_position
         FROM postern.segments s WHERE s.topic_id = topic AND s.first_position IS NOT NULL
-    ) s WHERE s.next_position IS NULL OR s.next_position > after + 1 ORDER BY s.id
-$$;
+    ) s WHERE s.next_position IS NULL OR s.next_position > after + 1 ORDER BY s.id;
+END $$;
 
 -- The runs above `after`, of one type or of all, until they pass `max_bytes`.
 -- Comparing (type, position) as a row leaves the planner no index but the typed one.
@@ -129,15 +131,24 @@ BEGIN
         ORDER BY l.type DESC, l.last_position DESC LIMIT 1), 0);
 END $$;
 
--- How many messages of a type lie above `after`, from the running counts.
-CREATE FUNCTION postern.unread(topic int, of_type text, after bigint, OUT messages bigint, OUT oldest_at timestamptz)
-LANGUAGE sql STABLE AS $$
-    SELECT coalesce(max(c.total - r.type_count + r.last_position - greatest(after, r.first_position - 1)), 0),
-           max(r.accepted_at)
-    FROM postern.runs_after(topic, of_type, after, 1) r,
-         LATERAL (SELECT sum(postern.type_count(s, of_type))::bigint AS total
-                  FROM postern.segments_after(topic, after) s WHERE s >= r.segment_id) c
-$$;
+-- How many messages of a type, or of all, lie above `after`, from the running counts.
+CREATE FUNCTION postern.unread(topic int, only_type text, after bigint, OUT messages bigint, OUT oldest_at timestamptz)
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    run postern.log;
+BEGIN
+    SELECT r.* INTO run FROM postern.runs_after(topic, only_type, after, 1) r;
+    oldest_at := run.accepted_at;
+    after := greatest(after, run.first_position - 1);
+    IF NOT FOUND THEN
+        messages := 0;
+    ELSIF only_type IS NULL THEN
+        messages := (postern.head(topic)).last_position - after;
+    ELSE
+        SELECT sum(postern.type_count(s, only_type)) - run.type_count + run.last_position - after INTO messages
+        FROM postern.segments_after(topic, after) s WHERE s >= run.segment_id;
+    END IF;
+END $$;
 
 -- The last position accepted before `moment`, by bisection: a row's time never decreases.
 CREATE FUNCTION postern.position_before(topic int, moment timestamptz) RETURNS bigint LANGUAGE plpgsql STABLE AS $$

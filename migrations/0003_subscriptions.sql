@@ -4,11 +4,13 @@
 CREATE TABLE postern.subscriptions (
     id         int GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
     system     text NOT NULL,
+    -- Empty for everything on an open topic.
     type       text NOT NULL,
     name       text NOT NULL,
     topic_id   int NOT NULL REFERENCES postern.topics,
     -- A copy of what the journal says, for listing. Null while nobody is subscribed.
     settings   json,
+    pushed     boolean GENERATED ALWAYS AS (settings ->> 'push' IS NOT NULL) STORED,
     changed_at timestamptz NOT NULL DEFAULT now(),
     mail_after timestamptz NOT NULL DEFAULT now(),
     UNIQUE (system, type, name, topic_id)
@@ -77,6 +79,9 @@ CREATE FUNCTION postern.claim_home(of_type text, topic int) RETURNS void LANGUAG
 DECLARE
     home int;
 BEGIN
+    IF (SELECT t.is_open FROM postern.topics t WHERE t.id = topic) THEN
+        RETURN;
+    END IF;
     INSERT INTO postern.message_types VALUES (of_type, topic) ON CONFLICT DO NOTHING;
     SELECT m.topic_id INTO home FROM postern.message_types m WHERE m.name = of_type;
     IF home = topic THEN
@@ -175,6 +180,7 @@ BEGIN
                     >= (effects ->> 'maxSubscriptions')::bigint THEN
                 RAISE 'too many subscriptions' USING ERRCODE = 'PN003';
             END IF;
+            PERFORM postern.announce_about(subscription, 'subscription.created', '{}');
         END IF;
         owner.settings := effects -> 'settings';
         UPDATE postern.subscriptions s SET settings = owner.settings, changed_at = now() WHERE s.id = subscription;
@@ -196,6 +202,10 @@ BEGIN
         WHERE d.subscription_id = subscription AND d.redrive_number = dead_letter.position;
     END LOOP;
 
+    IF json_array_length(effects -> 'deadLetters') > 0 THEN
+        PERFORM postern.announce_about(subscription, 'deadletter.created', jsonb_build_object('reason', d ->> 'reason', 'count', count(*)))
+        FROM json_array_elements(effects -> 'deadLetters') d GROUP BY d ->> 'reason';
+    END IF;
     IF json_array_length(owner.settings -> 'deadLetterEmails') > 0 THEN
         INSERT INTO postern.unmailed (subscription_id, reason, count)
         SELECT subscription, d ->> 'reason', count(*) FROM json_array_elements(effects -> 'deadLetters') d GROUP BY 2;
@@ -215,6 +225,9 @@ BEGIN
 
     IF (effects ->> 'removed')::boolean THEN
         UPDATE postern.subscriptions s SET settings = NULL, changed_at = now() WHERE s.id = subscription;
+        DELETE FROM postern.push_endpoints e WHERE e.subscription_id = subscription;
+        PERFORM postern.announce_about(
+            subscription, CASE WHEN (effects ->> 'expired')::boolean THEN 'subscription.expired' ELSE 'subscription.removed' END, '{}');
         UPDATE postern.dead_letters d SET redriven = false
         WHERE d.subscription_id = subscription AND d.redrive_number IS NOT NULL AND d.redriven;
     END IF;

@@ -21,15 +21,24 @@ BEGIN
     FROM postern.head(topic) h WHERE s.topic_id = topic AND s.first_position IS NULL;
 END $$;
 
-CREATE FUNCTION postern.open_topic(topic_name text) RETURNS int LANGUAGE plpgsql AS $$
+-- Records a topic at its first use. It can be opened or closed only while nothing depends on what it was.
+CREATE FUNCTION postern.use_topic(topic_name text, as_open boolean) RETURNS int LANGUAGE plpgsql AS $$
 DECLARE
     topic int;
 BEGIN
     PERFORM postern.begin_write();
-    INSERT INTO postern.topics (name) VALUES (topic_name) ON CONFLICT DO NOTHING RETURNING id INTO topic;
+    INSERT INTO postern.topics (name, is_open) VALUES (topic_name, as_open) ON CONFLICT DO NOTHING RETURNING id INTO topic;
     IF FOUND THEN
         PERFORM postern.prepare_segment(topic);
         UPDATE postern.segments s SET first_position = 1, started_at = now() WHERE s.topic_id = topic;
+    END IF;
+    UPDATE postern.topics t SET is_open = as_open WHERE t.name = topic_name AND t.is_open <> as_open RETURNING t.id INTO topic;
+    IF FOUND AND (EXISTS (SELECT FROM postern.runs_after(topic, NULL, 0, 1))
+        OR EXISTS (SELECT FROM postern.scheduled s WHERE s.topic_id = topic)
+        OR EXISTS (SELECT FROM postern.subscriptions s WHERE s.topic_id = topic AND s.settings IS NOT NULL))
+    THEN
+        RAISE 'topics.%: it has messages or subscriptions from when it was %; use another name', topic_name,
+            CASE WHEN as_open THEN 'not open' ELSE 'open' END USING ERRCODE = 'PN001';
     END IF;
     RETURN (SELECT t.id FROM postern.topics t WHERE t.name = topic_name);
 END $$;

@@ -10,4 +10,5 @@ mod gateway;
 mod http;
 mod model;
 pub mod postgres;
+mod push;
 mod store;

@@ -3,6 +3,7 @@
 mod dev;
 mod issuer;
 mod rbac;
+pub mod topic_keys;
 
 use std::sync::Arc;
 

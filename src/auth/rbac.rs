@@ -8,7 +8,7 @@ use serde::Deserialize;
 use super::Identity;
 use crate::{
     config::FileError,
-    model::{Name, TypePattern},
+    model::{Name, OWN_SYSTEM, TypePattern, is_system_event, network::IpRanges},
 };
 
 #[derive(Debug, Deserialize)]
@@ -24,6 +24,8 @@ pub struct System {
     /// People's subjects or groups.
     #[serde(default)]
     operators: Vec<String>,
+    #[serde(rename = "allowedIps")]
+    pub allowed_ips: Option<IpRanges>,
 }
 
 #[derive(Debug, PartialEq, Deserialize)]
@@ -66,8 +68,18 @@ impl fmt::Display for Role {
 }
 
 impl System {
+    pub fn may_subscribe_topic(&self, topic: &str) -> bool {
+        self.roles
+            .iter()
+            .any(|role| matches!(role, Role::SubscribeTopic(name) if name.eq_ignore_ascii_case(topic)))
+    }
+
     pub fn may_publish(&self, message_type: &str) -> bool {
-        self.roles.iter().any(|role| matches!(role, Role::Publish(pattern) if pattern.matches(message_type)))
+        !is_system_event(message_type)
+            && self
+                .roles
+                .iter()
+                .any(|role| matches!(role, Role::Publish(pattern) if pattern.matches(message_type)))
     }
 
     pub fn may_subscribe(&self, message_type: &str) -> bool {
@@ -128,6 +140,9 @@ impl Rbac {
 
     fn add(&mut self, mut system: System, issuer_count: usize) -> Result<(), String> {
         let id = system.id.clone();
+        if *id == *OWN_SYSTEM {
+            return Err(format!("the id {id} is Postern's own; choose another"));
+        }
         if issuer_count > 1 && system.issuer.is_none() && system.subjects.len() + system.operators.len() > 0 {
             return Err(format!(
                 "the settings list several issuers, so give the system {id} an \"issuer\": its tokens' iss"

@@ -116,17 +116,17 @@ impl Mailer {
         let address = &digest.address;
         let mut body = format!(
             "The subscription \"{}\" of {} to {} has given up on messages since {}:\n\n",
-            address.name, address.system, address.message_type, digest.since
+            address.name,
+            address.system,
+            address.stream(),
+            digest.since
         );
         for (reason, count) in &digest.counts_by_reason {
             _ = writeln!(body, "  {}: {count}", reason.replace('_', " "));
         }
-        let path = format!("{}/message/{}/deadletters", self.base_url, address.message_type);
-        let name = &address.name;
-        _ = write!(
-            body,
-            "\nList them:\n  GET {path}?subscription={name}\nSend them again:\n  POST {path}/redrive?subscription={name}\n"
-        );
+        let (base, list, redrive) =
+            (&self.base_url, address.path("deadletters"), address.path("deadletters/redrive"));
+        _ = write!(body, "\nList them:\n  GET {base}{list}\nSend them again:\n  POST {base}{redrive}\n");
         body
     }
 }

@@ -43,6 +43,7 @@ use crate::{
     config::Config,
     model::{
         Limits, Name, Timestamp,
+        push::Health,
         subscription::{Address, Patch, Settings, Start},
     },
     store::{self, Store},
@@ -58,6 +59,10 @@ pub enum Error {
     Token(Refusal),
     #[error("{0}")]
     Settings(String),
+    #[error(
+        "This subscription is pushed, so it cannot be received from; subscribe with \"push\": null to pull."
+    )]
+    Pushed,
     #[error("the gateway is stopping")]
     Stopped,
 }
@@ -87,6 +92,7 @@ pub struct Status {
     pub locked: u64,
     pub dead_letters: u64,
     pub oldest_age: Option<Duration>,
+    pub push_health: Option<Health>,
 }
 
 impl Broker {
@@ -203,11 +209,17 @@ impl Broker {
     async fn status(&self, address: &Address, report: Report) -> Result<Status> {
         let settings = report.settings.ok_or(Error::NoSubscription)?;
         let topic = self.logs[&address.topic].topic;
-        let (unread, oldest_unread) = self.store.unread(topic, &address.message_type, report.cursor).await?;
+        let (unread, oldest_unread) =
+            self.store.unread(topic, address.message_type.as_deref(), report.cursor).await?;
         let (dead_letters, redriven) =
             self.store.count_dead_letters(report.id, report.redriven_cursor).await?;
         Ok(Status {
             address: address.clone(),
+            push_health: if settings.push.is_some() {
+                Some(self.store.push_health(report.id).await?)
+            } else {
+                None
+            },
             settings,
             created_at: report.created_at,
             backlog: unread + redriven + (report.held - report.locked) as u64,

@@ -1,5 +1,3 @@
-use std::net::{Ipv4Addr, SocketAddr};
-
 use anyhow::Result;
 
 use super::Options;
@@ -13,33 +11,41 @@ pub struct Arguments {
 }
 
 pub async fn run(options: &Options, arguments: &Arguments) -> Result<()> {
-    let config = Config { public_contracts: true, ..options.config_or_samples()? };
+    let mut config = Config { public_contracts: true, ..options.config_or_samples()? };
+    config.push.allowed_ips = config.push.allowed_ips.with_loopback();
     let key = options.dev_key()?;
-    let app =
-        App::start(config, &options.listen, options.storage(arguments.fresh)?, Some(key.clone())).await?;
-
-    let address = if app.address.ip().is_unspecified() {
-        SocketAddr::new(Ipv4Addr::LOCALHOST.into(), app.address.port())
-    } else {
-        app.address
-    };
-    let base = format!("http://{address}{}", app.gateway.config.base_path);
-    let contracts = if options.has_config() {
-        app.gateway.config.schemas.display().to_string()
-    } else {
-        "built-in samples; `postern init` writes them out to edit".into()
-    };
-    let data = if options.database_url.is_some() {
-        "the database at --database-url".into()
-    } else {
-        options.open_data_dir()?.path().display().to_string()
-    };
-    let tour =
-        tour(&app.gateway, &base, &key)?.unwrap_or_else(|| "Get a token with `postern token SYSTEM`.".into());
-    println!(
-        "Postern is serving at {base}\n\n  API       {base}/docs\n  Schemas   {contracts}\n  Data      {data}\n\n{tour}\n"
-    );
+    let app = options.start(config, Some(key.clone()), arguments.fresh).await?;
+    greet(options, &app, &key)?;
     app.run().await
+}
+
+fn greet(options: &Options, app: &App, key: &DevKey) -> Result<()> {
+    let config = &app.gateway.config;
+    let base = format!("{}{}", app.ports[0].url, config.base_path);
+    println!("Postern is serving at {base}\n\n  API        {base}/docs");
+    for (name, _) in config.topics.iter().filter(|(_, topic)| topic.is_open() && !topic.disabled) {
+        let own_port = app.ports.iter().find(|port| port.topic.as_ref() == Some(name));
+        println!(
+            "  Topic      {name} at {}/api/events",
+            own_port.map_or_else(|| format!("{base}/topics/{name}"), |port| port.url.clone())
+        );
+    }
+    if !options.has_config() {
+        println!("  Schemas    built-in samples; `postern init` writes them out to edit");
+    }
+    if options.database_url.is_none() {
+        println!("  Data       {}", options.open_data_dir()?.path().display());
+    }
+    if let Some(file) = app.generated_certificate.as_ref().map(|file| file.display()) {
+        println!("\nTo trust the certificate that was generated for localhost:\n");
+        println!("  export CURL_CA_BUNDLE='{file}' REQUESTS_CA_BUNDLE='{file}' NODE_EXTRA_CA_CERTS='{file}'");
+        println!("\nFor .NET, Java and browsers, add that file to the system's trusted roots.");
+    }
+    println!(
+        "\n{}\n",
+        tour(&app.gateway, &base, key)?.unwrap_or_else(|| "Get a token with `postern token SYSTEM`.".into())
+    );
+    Ok(())
 }
 
 /// Shell lines that take one message through, for a type that some system may publish and some may receive.

@@ -6,9 +6,9 @@ use anyhow::{Result, ensure};
 
 use super::Options;
 use crate::{
-    auth::{Authenticator, Rbac, Role},
-    config::{Config, read_text},
-    contracts::{self, Contracts},
+    auth::{Authenticator, Role},
+    config::Config,
+    gateway::Files,
     store::{Database, Diagnosis, Store},
 };
 
@@ -45,6 +45,10 @@ pub async fn run(options: &Options) -> Result<()> {
     let mut report = Report::default();
     if let Some(config) = report.unless_failed("settings", options.config()) {
         report.ok("settings", config.file.display());
+        config
+            .unhonoured
+            .iter()
+            .for_each(|key| report.warn("settings", format!("{key} has no effect in Postern")));
         check_files(&mut report, &config);
         check_issuers(&mut report, &config).await?;
         match &options.database_url {
@@ -64,14 +68,12 @@ pub async fn run(options: &Options) -> Result<()> {
 }
 
 fn check_files(report: &mut Report, config: &Config) {
-    let contracts =
-        contracts::read_folder(&config.schemas).and_then(|files| Contracts::compile(&files, config));
+    let contracts = Files::load_contracts(config);
     let contracts = report.unless_failed("schemas", contracts);
     contracts
         .iter()
         .for_each(|contracts| report.ok("schemas", format!("{} message types", contracts.types().count())));
-    let rbac =
-        read_text(&config.rbac).and_then(|text| Rbac::parse(&config.rbac, &text, config.issuers.len()));
+    let rbac = Files::load_rbac(config);
     let Some((rbac, contracts)) = report.unless_failed("rbac.json", rbac).zip(contracts) else { return };
     report.ok("rbac.json", format!("{} systems", rbac.systems().count()));
 
@@ -82,7 +84,7 @@ fn check_files(report: &mut Report, config: &Config) {
             Role::Publish(pattern) | Role::Subscribe(pattern) => {
                 contracts.types().any(|each| pattern.matches(&each.name))
             }
-            Role::SubscribeTopic(topic) => config.topics.contains_key(topic),
+            Role::SubscribeTopic(topic) => config.topic(topic).is_some_and(|(_, topic)| topic.is_open()),
             Role::Admin => true,
         };
         if !matches_something {

@@ -3,7 +3,12 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail};
 
 use super::init;
-use crate::{app::Storage, auth::DevKey, config::Config, postgres::DataDir};
+use crate::{
+    app::{App, Launch},
+    auth::DevKey,
+    config::Config,
+    postgres::DataDir,
+};
 
 const CONFIG_FILE: &str = "config/postern.toml";
 
@@ -62,13 +67,17 @@ impl Options {
         Ok(DevKey::new(self.open_data_dir()?.secret("dev.key")?))
     }
 
-    pub fn storage(&self, fresh: bool) -> Result<Storage> {
-        Ok(match &self.database_url {
-            Some(_) if fresh => {
-                bail!("--fresh empties only the embedded database; leave out --database-url, or --fresh")
-            }
-            Some(url) => Storage::Url(url.clone()),
-            None => Storage::Embedded { data_dir: self.open_data_dir()?, fresh },
-        })
+    pub async fn start(&self, config: Config, dev_key: Option<DevKey>, fresh: bool) -> Result<App> {
+        if fresh && self.database_url.is_some() {
+            bail!("--fresh empties only the embedded database; leave out --database-url, or --fresh");
+        }
+        let launch = Launch {
+            listen: &self.listen,
+            database_url: self.database_url.clone(),
+            fresh,
+            dev_key,
+            data_dir: &|| self.open_data_dir(),
+        };
+        App::start(config, launch).await
     }
 }

@@ -1,12 +1,11 @@
 use anyhow::{Result, ensure};
 
 use super::Options;
-use crate::app::App;
 
 pub async fn run(options: &Options) -> Result<()> {
     let config = options.config()?;
     ensure!(
-        !config.issuers.is_empty(),
+        !config.issuers.is_empty() || config.topics.values().any(|topic| topic.is_open()),
         "{}: issuers: nobody could authenticate; add an [[issuers]] table with discovery_url and audience, or try `postern dev`",
         config.file.display()
     );
@@ -14,5 +13,5 @@ pub async fn run(options: &Options) -> Result<()> {
         options.database_url.is_some() || options.data_dir.is_some(),
         "say where messages are kept: --database-url URL, or --data-dir DIR for the embedded PostgreSQL"
     );
-    App::start(config, &options.listen, options.storage(false)?, None).await?.run().await
+    options.start(config, None, false).await?.run().await
 }

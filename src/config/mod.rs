@@ -1,8 +1,10 @@
 //! The settings file. Every key is optional, and paths are relative to the file.
 
+mod emulator;
 mod secret;
 mod sections;
 mod subscriptions;
+mod topics;
 
 use std::{
     collections::BTreeMap,
@@ -15,12 +17,17 @@ use url::Url;
 
 pub use self::{
     secret::Secret,
-    sections::{DatabaseSettings, EmailSettings, IssuerSettings, SmtpTls, TopicSettings, is_secure},
+    sections::{
+        CertificateSettings, DashboardSettings, DatabaseSettings, EmailSettings, IssuerSettings,
+        PushSettings, SmtpTls, is_secure,
+    },
     subscriptions::{DeclaredSubscription, SubscriptionDefaults},
+    topics::TopicSettings,
 };
-use crate::model::{Limits, Name, text};
+use crate::model::{Limits, Name, is_system_event, network::IpRanges, text};
 
-pub const DEFAULT_TOPIC: &str = "messages";
+const DEFAULT_TOPIC: &str = "messages";
+const SYSTEM_TOPIC: &str = "system";
 
 /// A mistake in a file that an operator wrote.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -47,6 +54,12 @@ pub fn read_text(file: &Path) -> Result<String, FileError> {
 pub struct Config {
     #[serde(skip)]
     pub file: PathBuf,
+    /// `false` for an emulator's file, which has no schemas or `rbac.json` beside it.
+    #[serde(skip)]
+    pub has_files: bool,
+    /// The keys of an emulator's file that have no effect here.
+    #[serde(skip)]
+    pub unhonoured: Vec<String>,
     pub schemas: PathBuf,
     pub rbac: PathBuf,
     pub base_path: String,
@@ -61,6 +74,11 @@ pub struct Config {
     pub limits: Limits,
     pub database: DatabaseSettings,
     pub email: Option<EmailSettings>,
+    pub https: bool,
+    pub certificate: CertificateSettings,
+    pub trusted_proxies: IpRanges,
+    pub push: PushSettings,
+    pub dashboard: DashboardSettings,
 }
 
 impl Default for Config {
@@ -81,13 +99,24 @@ impl Default for Config {
             limits: Limits::default(),
             database: DatabaseSettings::default(),
             email: None,
+            has_files: true,
+            unhonoured: Vec::new(),
+            https: false,
+            certificate: CertificateSettings::default(),
+            trusted_proxies: IpRanges::default(),
+            push: PushSettings::default(),
+            dashboard: DashboardSettings::default(),
         }
     }
 }
 
 impl Config {
     pub fn load(file: &Path) -> Result<Self, FileError> {
-        Self::parse(file, &read_text(file)?)
+        let (text, is_json) = (
+            read_text(file)?,
+            file.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json")),
+        );
+        if is_json { emulator::load(file, &text) } else { Self::parse(file, &text) }
     }
 
     pub fn parse(file: &Path, text: &str) -> Result<Self, FileError> {
@@ -108,8 +137,18 @@ impl Config {
         format!("{}{}", public.strip_suffix(&self.base_path).unwrap_or(public), self.base_path)
     }
 
+    /// Azure's names match in any letter case.
+    pub fn topic(&self, name: &str) -> Option<(&Name, &TopicSettings)> {
+        self.topics
+            .get_key_value(name)
+            .or_else(|| self.topics.iter().find(|(topic, _)| topic.eq_ignore_ascii_case(name)))
+    }
+
     /// The topic that a message type is stored in.
     pub fn home_of(&self, message_type: &str) -> Name {
+        if is_system_event(message_type) {
+            return Name::trusted(SYSTEM_TOPIC);
+        }
         let patterns = self
             .topics
             .iter()
@@ -125,7 +164,29 @@ impl Config {
         self.file = file.to_owned();
         self.schemas = folder.join(&self.schemas);
         self.rbac = folder.join(&self.rbac);
-        self.topics.entry(Name::trusted(DEFAULT_TOPIC)).or_default();
+        for built_in in [DEFAULT_TOPIC, SYSTEM_TOPIC] {
+            self.topics.entry(Name::trusted(built_in)).or_default();
+        }
+        for (name, topic) in &mut self.topics {
+            topic
+                .finish(folder, [DEFAULT_TOPIC, SYSTEM_TOPIC].contains(&&**name))
+                .map_err(|problem| format!("topics.{name}.{problem}"))?;
+        }
+        for file in [&mut self.certificate.file, &mut self.certificate.key_file, &mut self.push.ca_file]
+            .into_iter()
+            .flatten()
+        {
+            *file = folder.join(&*file);
+        }
+        for (key, secret) in [
+            ("certificate.password", &mut self.certificate.password),
+            ("dashboard.client_secret", &mut self.dashboard.client_secret),
+        ] {
+            secret
+                .iter_mut()
+                .try_for_each(|secret| secret.resolve(folder))
+                .map_err(|problem| format!("{key}: {problem}"))?;
+        }
 
         let steps: Vec<_> = self.base_path.split('/').filter(|step| !step.is_empty()).collect();
         if steps.iter().any(|step| step.parse::<Name>().is_err()) {

@@ -1,6 +1,7 @@
-//! The settings' tables for issuers, topics, the database and email.
+//! The settings' tables for issuers, HTTPS, push, the dashboard, the database and email.
 
 use std::{
+    net::IpAddr,
     num::{NonZeroU32, NonZeroU64, NonZeroUsize},
     path::{Path, PathBuf},
 };
@@ -9,7 +10,7 @@ use serde::{Deserialize, Deserializer};
 use url::{Host, Url};
 
 use super::{Secret, seconds};
-use crate::model::TypePattern;
+use crate::model::network::{IpRanges, is_public};
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -61,22 +62,55 @@ fn one_or_many<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>
     })
 }
 
-#[derive(Clone, Debug, Deserialize)]
+/// For HTTPS. Without a file, one is generated for localhost.
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct TopicSettings {
-    /// The message types whose home this is.
-    pub types: Vec<TypePattern>,
-    pub retention_seconds: NonZeroU32,
-    pub dead_letter_retention_seconds: NonZeroU32,
+pub struct CertificateSettings {
+    /// PEM, or a PFX.
+    pub file: Option<PathBuf>,
+    /// Unless the key is in the same file.
+    pub key_file: Option<PathBuf>,
+    pub password: Option<Secret>,
 }
 
-impl Default for TopicSettings {
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct PushSettings {
+    /// Where self-service subscriptions may push to besides public HTTPS, plain HTTP included.
+    pub allowed_ips: IpRanges,
+    /// Further certificate authorities to trust.
+    pub ca_file: Option<PathBuf>,
+    /// For declared subscriptions only.
+    pub accept_any_certificate: bool,
+    /// What the CloudEvents handshake calls this gateway.
+    pub origin: Option<String>,
+}
+
+impl PushSettings {
+    pub const REFUSAL: &str =
+        "a destination must be https at a public address, unless the operator lists it in push.allowed_ips";
+
+    pub fn allows(&self, address: IpAddr, is_https: bool) -> bool {
+        is_https && is_public(address) || self.allowed_ips.contains(address)
+    }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct DashboardSettings {
+    pub enabled: bool,
+    /// Serves everything on this port too.
+    pub port: Option<u16>,
+    /// The dashboard's own registration with an issuer, for signing people in.
+    pub client_id: Option<String>,
+    pub client_secret: Option<Secret>,
+    /// The first issuer's, if left out.
+    pub discovery_url: Option<Url>,
+}
+
+impl Default for DashboardSettings {
     fn default() -> Self {
-        Self {
-            types: Vec::new(),
-            retention_seconds: seconds(7 * 86_400),
-            dead_letter_retention_seconds: seconds(30 * 86_400),
-        }
+        Self { enabled: true, port: None, client_id: None, client_secret: None, discovery_url: None }
     }
 }
 

@@ -9,6 +9,15 @@ use crate::model::{
     subscription::{self, Patch, Settings, Start, within},
 };
 
+/// The keys of `push` that only the settings may have.
+const OPERATOR_KEYS: [&str; 5] = [
+    "skip_validation",
+    "retry_only_connection_failures",
+    "dead_letter_folder",
+    "dead_letter_queue",
+    "routing_log",
+];
+
 #[derive(Clone, Debug, Deserialize)]
 #[serde(try_from = "toml::Table")]
 pub struct SubscriptionDefaults {
@@ -28,13 +37,11 @@ impl TryFrom<toml::Table> for SubscriptionDefaults {
     fn try_from(mut table: toml::Table) -> Result<Self, String> {
         let wait_seconds = take(&mut table, "wait_seconds")?.unwrap_or(Self::default().wait_seconds);
         let patch = patch(table)?;
-        if patch.start_from != Start::Now {
-            return Err("start_from has no default; set it on a subscription".into());
+        let settings = patch.apply(&Settings::default(), &Settings::default())?;
+        if patch.start_from != Start::Now || settings.push.is_some() {
+            return Err("start_from and push have no default; set them on a subscription".into());
         }
-        Ok(Self {
-            wait_seconds: within("wait_seconds", wait_seconds, subscription::WAIT_SECONDS)?,
-            settings: patch.apply(&Settings::default(), &Settings::default())?,
-        })
+        Ok(Self { wait_seconds: within("wait_seconds", wait_seconds, subscription::WAIT_SECONDS)?, settings })
     }
 }
 
@@ -61,6 +68,19 @@ impl TryFrom<toml::Table> for DeclaredSubscription {
     }
 }
 
+/// A subscription that the settings declare on an open topic. What it leaves out is the default.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(try_from = "toml::Table")]
+pub struct DeclaredSettings(pub Patch);
+
+impl TryFrom<toml::Table> for DeclaredSettings {
+    type Error = String;
+
+    fn try_from(table: toml::Table) -> Result<Self, String> {
+        Ok(Self(patch(table)?.replacing_all()))
+    }
+}
+
 fn take<T: serde::de::DeserializeOwned>(table: &mut toml::Table, key: &str) -> Result<Option<T>, String> {
     table
         .remove(key)
@@ -69,7 +89,12 @@ fn take<T: serde::de::DeserializeOwned>(table: &mut toml::Table, key: &str) -> R
         .map_err(|error| format!("{key}: {}", error.message()))
 }
 
-fn patch(table: toml::Table) -> Result<Patch, String> {
+fn patch(mut table: toml::Table) -> Result<Patch, String> {
+    if let Some(push) = table.get_mut("push").and_then(toml::Value::as_table_mut) {
+        let operator: toml::Table =
+            OPERATOR_KEYS.iter().filter_map(|key| Some((key.to_string(), push.remove(*key)?))).collect();
+        push.insert("operator".into(), operator.into());
+    }
     let patch = Patch::new(to_json(table)).map_err(|problem| snake_case_keys(&problem))?;
     patch.apply(&Settings::default(), &Settings::default()).map_err(|problem| snake_case_keys(&problem))?;
     Ok(patch)
@@ -84,7 +109,16 @@ fn to_json(table: toml::Table) -> Map<String, Value> {
             other => serde_json::json!(other),
         }
     }
-    table.into_iter().map(|(key, value)| (key.to_lower_camel_case(), convert(value))).collect()
+    // A header's name is the user's own.
+    table
+        .into_iter()
+        .map(|(key, value)| {
+            (
+                key.to_lower_camel_case(),
+                if key == "headers" { serde_json::json!(value) } else { convert(value) },
+            )
+        })
+        .collect()
 }
 
 /// Respells the camelCase words of a message, so that it names keys as the file does.

@@ -1,11 +1,13 @@
 //! Message types: the schema folder, compiled. Nothing is ever fetched from the network.
 
+mod bundle;
 mod example;
 mod files;
 mod message_type;
 pub mod openapi;
 mod outline;
 mod rewrite;
+pub mod system_events;
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -17,7 +19,7 @@ pub use self::{
 };
 use crate::{
     config::{Config, FileError},
-    model::Name,
+    model::{Name, is_system_event},
 };
 
 #[derive(Default)]
@@ -29,7 +31,14 @@ pub struct Contracts {
 
 impl Contracts {
     pub fn compile(files: &[SchemaFile], config: &Config) -> Result<Self, FileError> {
-        let schemas = rewrite::link(files)?;
+        if let Some(file) = files.iter().find(|file| is_system_event(&file.name)) {
+            return Err(FileError::new(
+                &file.path,
+                "rename it: the names that start with \"postern.\" are Postern's own",
+            ));
+        }
+        let files: Vec<_> = files.iter().cloned().chain(system_events::files()).collect();
+        let schemas = rewrite::link(&files)?;
         let blame = |error: jsonschema::ReferencingError| FileError::new(&config.schemas, error);
         let resources = schemas.iter().map(|(name, schema)| (rewrite::uri(name), schema));
         let registry =
@@ -52,6 +61,10 @@ impl Contracts {
 
     pub fn get(&self, name: &str) -> Option<&Arc<MessageType>> {
         self.types.get(name)
+    }
+
+    pub fn get_in_any_case(&self, name: &str) -> Option<&Arc<MessageType>> {
+        self.get(name).or_else(|| self.types().find(|each| each.name.eq_ignore_ascii_case(name)))
     }
 
     pub fn types(&self) -> impl Iterator<Item = &Arc<MessageType>> {

@@ -6,10 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use heck::ToUpperCamelCase;
 use serde_json::{Map, Value, json};
 
-use super::{
-    Contracts,
-    rewrite::{self, COMPONENTS},
-};
+use super::{Contracts, rewrite::COMPONENTS};
 
 /// The schema that stands for "this type's message" in the generic description.
 const PLACEHOLDER: &str = "Message";
@@ -48,11 +45,7 @@ pub fn specialize(mut document: Value, contracts: &Contracts, offers: impl Fn(&s
             wanted.push(message_type.to_owned());
         }
     }
-    while let Some(file) = wanted.pop() {
-        if !schemas.contains_key(&names[file.as_str()]) {
-            schemas.insert(names[file.as_str()].clone(), component(contracts, &file, &names, &mut wanted));
-        }
-    }
+    schemas.extend(contracts.components(wanted, &names, COMPONENTS));
     document["paths"] = paths.into();
     document["components"]["schemas"] = schemas.into();
     document["tags"] = tags.into();
@@ -107,39 +100,6 @@ fn component_names<'a>(
         names.insert(&**file, name);
     }
     names
-}
-
-/// A file's schema as a component. The files that it refers to are added to `wanted`.
-fn component(
-    contracts: &Contracts,
-    file: &str,
-    names: &BTreeMap<&str, String>,
-    wanted: &mut Vec<String>,
-) -> Value {
-    let mut schema = contracts.schemas[file].clone();
-    rewrite::for_each_schema(&mut schema, &mut |keywords| {
-        keywords.remove("$schema");
-        rewrite::translate_exclusive_bounds(keywords);
-        if let Some(tuple) = keywords.get("items").filter(|items| items.is_array()).cloned() {
-            keywords.insert("prefixItems".into(), tuple);
-            let rest = keywords.remove("additionalItems").unwrap_or(true.into());
-            keywords.insert("items".into(), rest);
-        }
-        let Some(Value::String(reference)) = keywords.get_mut("$ref") else { return };
-        let Some((target, _)) =
-            rewrite::split(reference, file).filter(|(target, _)| names.contains_key(target))
-        else {
-            return;
-        };
-        wanted.push(target.to_owned());
-        *reference = match reference.split_once('#').map_or("", |(_, fragment)| fragment) {
-            pointer if pointer.is_empty() || pointer.starts_with('/') => {
-                format!("{COMPONENTS}{}{pointer}", names[target])
-            }
-            anchor => format!("#{anchor}"),
-        };
-    });
-    schema
 }
 
 fn quoted_reference(name: &str) -> String {

@@ -1,32 +1,42 @@
 //! Who may do what.
 
-use std::sync::Arc;
+use std::{net::IpAddr, sync::Arc};
 
 use super::{Code, Error, Gateway, Reservation, Result};
 use crate::{
-    auth::{Identity, Rbac, System},
+    auth::{Identity, System},
+    config::TopicSettings,
     contracts::MessageType,
     model::{
-        Name,
+        Name, OWN_SYSTEM,
         subscription::{self, Address},
         text::{excerpt, nearest},
     },
 };
 
-/// A system, or a person who operates some.
+/// A system, a person who operates some, or whoever holds an open topic's key.
 #[derive(Clone)]
 pub struct Caller {
-    pub(super) identity: Arc<Identity>,
+    pub(super) identity: Option<Arc<Identity>>,
     pub(super) system: Option<Arc<System>>,
+    pub(super) key_of: Option<Name>,
+    pub(super) address: IpAddr,
 }
 
 /// A subscription as a request names it.
 #[derive(Clone, Copy)]
 pub struct Target<'a> {
-    pub message_type: &'a str,
+    pub stream: Stream<'a>,
     pub name: Option<&'a str>,
     /// Another system's, for an admin or an operator.
     pub system: Option<&'a str>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Stream<'a> {
+    Type(&'a str),
+    /// Unless the topic is open, the subscription's name is `<type>` or `<type>~<name>`.
+    Topic(&'a str),
 }
 
 /// What a call does to a subscription, which decides who besides its owner may make it.
@@ -41,33 +51,34 @@ pub(super) enum Use {
 }
 
 impl Caller {
-    /// Whose share of the gateway's capacity this call uses.
-    pub(super) fn account(&self) -> Name {
-        self.system.as_ref().map_or_else(|| Name::trusted("(operators)"), |system| system.id.clone())
+    pub fn is_admin(&self) -> bool {
+        self.system.as_ref().is_some_and(|system| system.is_admin())
+    }
+
+    /// Whose share of the gateway's capacity this call uses, and who it publishes as. No system's id has a colon.
+    pub fn account(&self) -> Name {
+        match (&self.system, &self.key_of) {
+            (Some(system), _) => system.id.clone(),
+            (_, Some(topic)) => Name::trusted(&["key:", topic].concat()),
+            _ => Name::trusted("people:"),
+        }
+    }
+
+    pub(super) fn operates(&self, system: &System) -> bool {
+        self.identity.as_ref().is_some_and(|identity| system.is_operated_by(identity))
     }
 
     pub(super) fn own_system(&self) -> Result<&Arc<System>> {
-        self.system.as_ref().ok_or_else(|| {
-            Error::new(
-                Code::MissingRole,
-                "An operator may only view, pause, seek and redrive, and names the system with ?system=.",
-            )
-        })
+        let refusal = if self.key_of.is_some() {
+            "A key reaches only the subscriptions that the settings declare on its topic."
+        } else {
+            "An operator may only view, pause, seek and redrive, and names the system with ?system=."
+        };
+        self.system.as_ref().ok_or_else(|| Error::new(Code::MissingRole, refusal))
     }
 }
 
 impl Gateway {
-    pub async fn authenticate(&self, bearer_token: &str) -> Result<Caller> {
-        let caller = self.identify(self.authenticator.verify(bearer_token).await?)?;
-        if self.rate.as_ref().is_some_and(|rate| rate.check_key(&caller.account()).is_err()) {
-            return Err(Error::new(
-                Code::RateLimited,
-                "The system is calling too often (limits.requests_per_second); slow down.",
-            ));
-        }
-        Ok(caller)
-    }
-
     /// Room for a request's body, to be grown as it arrives.
     pub fn reserve_memory(&self, caller: &Caller) -> Reservation {
         self.memory.reserve_nothing(&caller.account())
@@ -78,25 +89,9 @@ impl Gateway {
         let uses = |system: &Arc<System>| {
             if publishing { system.may_publish(message_type) } else { system.may_subscribe(message_type) }
         };
-        caller.system.as_ref().is_some_and(|system| system.is_admin() || uses(system))
-            || self
-                .rbac
-                .load()
-                .systems()
-                .any(|system| system.is_operated_by(&caller.identity) && uses(system))
-    }
-
-    pub(super) fn identify(&self, identity: Arc<Identity>) -> Result<Caller> {
-        let rbac = self.rbac.load();
-        let system = rbac.system_of(&identity).cloned();
-        if system.is_none() && !rbac.systems().any(|system| system.is_operated_by(&identity)) {
-            let subject = excerpt(&identity.subject, 200);
-            return Err(Error::new(
-                Code::UnknownSubject,
-                format!("No system in rbac.json lists the subject {subject:?}."),
-            ));
-        }
-        Ok(Caller { identity, system })
+        caller.is_admin()
+            || caller.system.as_ref().is_some_and(uses)
+            || self.rbac.load().systems().any(|system| caller.operates(system) && uses(system))
     }
 
     pub(super) fn message_type(&self, caller: &Caller, name: &str) -> Result<Arc<MessageType>> {
@@ -113,20 +108,47 @@ impl Gateway {
 
     /// The address of the subscription, if the caller may use it in this way.
     pub(super) fn authorize(&self, caller: &Caller, target: Target<'_>, usage: Use) -> Result<Address> {
-        let message_type = self.message_type(caller, target.message_type)?;
-        let name = target.name.unwrap_or(subscription::DEFAULT_NAME).parse();
-        let name = name.map_err(|error| Error::invalid(format!("subscription: {error}.")))?;
-        let (system, is_own) = self.owner(caller, target.system, usage)?;
-        if is_own && !caller.own_system()?.may_subscribe(&message_type.name) {
-            return Err(missing_role("subscribe", &system, &message_type.name));
-        }
-        let address = Address {
-            system,
-            message_type: message_type.name.clone(),
-            name,
-            topic: message_type.topic.clone(),
+        let name = target.name.unwrap_or(subscription::DEFAULT_NAME);
+        let (topic, message_type, name) = match target.stream {
+            Stream::Type(message_type) => {
+                let message_type = self.message_type(caller, message_type)?;
+                (self.topic(caller.address, &message_type.topic)?.0, Some(message_type.name.clone()), name)
+            }
+            Stream::Topic(topic) => match self.topic(caller.address, topic)? {
+                (topic, settings) if settings.is_open() => {
+                    if let Some(declared) = target
+                        .system
+                        .is_none()
+                        .then(|| declared(caller, topic, settings, name, usage))
+                        .flatten()
+                    {
+                        return declared;
+                    }
+                    (topic, None, name)
+                }
+                (topic, _) => {
+                    let (message_type, name) =
+                        name.split_once('~').unwrap_or((name, subscription::DEFAULT_NAME));
+                    let found =
+                        self.message_type(caller, message_type).ok().filter(|found| found.topic == *topic);
+                    let unknown = || {
+                        Error::new(
+                            Code::NoSubscription,
+                            format!(
+                                "A subscription on {topic} is named <type> or <type>~<name>, after one of its message types."
+                            ),
+                        )
+                    };
+                    (topic, Some(found.ok_or_else(unknown)?.name.clone()), name)
+                }
+            },
         };
-        if let (false, Use::Administer(action) | Use::Operate(action)) = (is_own, usage) {
+        let name = name.parse().map_err(|error| Error::invalid(format!("subscription: {error}.")))?;
+        let (system, is_own) = self.owner(caller, target.system, usage)?;
+        let address = Address { system, message_type, name, topic: topic.clone() };
+        if is_own {
+            check_role(caller.own_system()?, &address)?;
+        } else if let Use::Administer(action) | Use::Operate(action) = usage {
             audit(caller, action, &address.to_string());
         }
         Ok(address)
@@ -138,28 +160,102 @@ impl Gateway {
         else {
             return Ok((caller.own_system()?.id.clone(), true));
         };
-        let is_operator =
-            |rbac: &Rbac| rbac.system(named).is_some_and(|system| system.is_operated_by(&caller.identity));
         let refusal = match usage {
-            Use::Consume => {
-                "Only a subscription's own system may receive and settle its messages; leave out ?system=."
+            Use::Consume => Some(
+                "Only a subscription's own system may receive and settle its messages; leave out ?system=.",
+            ),
+            _ if caller.is_admin() => None,
+            Use::Operate(_)
+                if self.rbac.load().system(named).is_some_and(|system| caller.operates(system)) =>
+            {
+                None
             }
-            _ if caller.system.as_ref().is_some_and(|system| system.is_admin()) => "",
-            Use::Operate(_) if is_operator(&self.rbac.load()) => "",
             Use::Operate(_) => {
-                "Acting on another system needs the role admin, or a place among its operators."
+                Some("Acting on another system needs the role admin, or a place among its operators.")
             }
-            Use::Administer(_) => "Doing this for another system needs the role admin.",
+            Use::Administer(_) => Some("Doing this for another system needs the role admin."),
         };
-        if !refusal.is_empty() {
-            return Err(Error::new(Code::MissingRole, refusal));
-        }
+        refusal.map_or(Ok(()), |refusal| Err(Error::new(Code::MissingRole, refusal)))?;
         // It need not be in rbac.json any more: an admin clears up after systems that have left.
         Ok((named.parse().map_err(|error| Error::invalid(format!("system: {error}.")))?, false))
+    }
+
+    /// Whether the subscription's owner may have its messages today, whoever set it up.
+    pub(super) fn check_owner(&self, address: &Address) -> Result<()> {
+        let topic = self.config.topics.get(&address.topic).filter(|topic| !topic.disabled);
+        if *address.system == *OWN_SYSTEM
+            && topic.is_some_and(|topic| topic.subscriptions.contains_key(&address.name))
+        {
+            return Ok(());
+        }
+        let rbac = self.rbac.load();
+        let owner = rbac
+            .system(&address.system)
+            .ok_or_else(|| Error::invalid(format!("system: rbac.json has no system {}.", address.system)))?;
+        topic
+            .ok_or_else(|| Error::new(Code::NotFound, format!("The topic {} is disabled.", address.topic)))?;
+        check_role(owner, address)
+    }
+}
+
+/// A subscription that the settings declare on an open topic. `None` if the name is free for a system's own.
+fn declared(
+    caller: &Caller,
+    topic: &Name,
+    settings: &TopicSettings,
+    name: &str,
+    usage: Use,
+) -> Option<Result<Address>> {
+    let Some(name) = settings.subscriptions.keys().find(|declared| declared.eq_ignore_ascii_case(name))
+    else {
+        let unknown = || {
+            Err(Error::new(
+                Code::NoSubscription,
+                format!("The settings declare no such subscription on {topic}."),
+            ))
+        };
+        return caller.key_of.is_some().then(unknown);
+    };
+    let address = Address {
+        system: Name::trusted(OWN_SYSTEM),
+        message_type: None,
+        name: name.clone(),
+        topic: topic.clone(),
+    };
+    let allowed = match usage {
+        Use::Administer(action) | Use::Operate(action) if caller.is_admin() => {
+            audit(caller, action, &address.to_string());
+            Ok(())
+        }
+        Use::Administer(_) => Err(Error::new(
+            Code::MissingRole,
+            "The settings declare this subscription, so changing it needs the role admin.",
+        )),
+        _ if caller.key_of.as_ref() == Some(topic) || settings.anonymous => Ok(()),
+        _ => caller.own_system().and_then(|system| check_role(system, &address)),
+    };
+    Some(allowed.map(|()| address))
+}
+
+fn check_role(system: &System, address: &Address) -> Result<()> {
+    match &address.message_type {
+        Some(message_type) if system.may_subscribe(message_type) => Ok(()),
+        Some(message_type) => Err(missing_role("subscribe", &system.id, message_type)),
+        None if system.may_subscribe_topic(&address.topic) => Ok(()),
+        None => Err(Error::new(
+            Code::MissingRole,
+            format!("The system {} needs the role subscribe_topic:{}.", system.id, address.topic),
+        )),
     }
 }
 
 pub(super) fn missing_role(verb: &str, system: &str, message_type: &str) -> Error {
+    if verb == "publish" && crate::model::is_system_event(message_type) {
+        return Error::new(
+            Code::MissingRole,
+            "Only Postern itself publishes the types that start with \"postern.\".",
+        );
+    }
     let prefix =
         message_type.split_once('.').map_or(String::new(), |(first, _)| format!(", {verb}_{first}.*"));
     Error::new(
@@ -169,6 +265,9 @@ pub(super) fn missing_role(verb: &str, system: &str, message_type: &str) -> Erro
 }
 
 pub(super) fn audit(caller: &Caller, action: &str, on: &str) {
-    let system = caller.system.as_ref().map(|system| &*system.id);
-    tracing::info!(target: "audit", system, subject = caller.identity.subject, action, on, "acting on another system");
+    let (system, subject) = (
+        caller.system.as_ref().map(|system| &*system.id),
+        caller.identity.as_ref().map(|identity| &identity.subject),
+    );
+    tracing::info!(target: "audit", system, subject, action, on, "acting on another system");
 }

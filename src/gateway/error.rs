@@ -27,6 +27,7 @@ pub struct Error {
 pub enum Code {
     InvalidRequest,
     InvalidJson,
+    UnsupportedApiVersion,
     SchemaViolation,
     TypeMismatch,
     InvalidToken,
@@ -34,6 +35,7 @@ pub enum Code {
     Unauthenticated,
     UnknownSubject,
     MissingRole,
+    AddressNotAllowed,
     UnknownType,
     NoSubscription,
     NotFound,
@@ -83,6 +85,12 @@ impl From<Refusal> for Error {
     }
 }
 
+impl From<store::Error> for Error {
+    fn from(error: store::Error) -> Self {
+        broker::Error::from(error).into()
+    }
+}
+
 impl From<broker::Error> for Error {
     fn from(error: broker::Error) -> Self {
         match error {
@@ -90,6 +98,7 @@ impl From<broker::Error> for Error {
                 Self::new(Code::NoSubscription, "There is no such subscription; call subscribe first.")
             }
             broker::Error::Token(refusal) => refusal.into(),
+            broker::Error::Pushed => Self::invalid(error.to_string()),
             broker::Error::Settings(problem) => Self::invalid(problem),
             broker::Error::Store(store::Error::TooManySubscriptions) => Self::new(
                 Code::TooManySubscriptions,

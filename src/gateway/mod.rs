@@ -1,27 +1,36 @@
 //! The use cases. Every entrance comes through here, the one place where roles and contracts are enforced.
 
 mod access;
+mod credentials;
 mod dead_letters;
-mod envelope;
 mod error;
+mod events;
+mod intake;
 mod keys;
 mod publish;
+mod push;
 mod receive;
 mod reload;
 mod subscriptions;
+mod system_events;
 
 use std::sync::Arc;
 
 use arc_swap::ArcSwap;
 use governor::{DefaultKeyedRateLimiter, Quota, RateLimiter};
 use parking_lot::Mutex;
-use tokio::{sync::watch, task::JoinSet};
+use tokio::{
+    sync::{Notify, watch},
+    task::JoinSet,
+};
 
 use self::keys::KeyKeeper;
 pub use self::{
-    access::{Caller, Target},
-    envelope::PublishOptions,
+    access::{Caller, Stream, Target},
+    credentials::Credentials,
     error::{Code, Error, Result},
+    events::EventRules,
+    intake::PublishOptions,
     publish::Shape,
     receive::{ReceiveOptions, Received},
     reload::Files,
@@ -32,17 +41,20 @@ use crate::{
     broker::{Broker, Budget},
     config::{Config, FileError},
     contracts::Contracts,
-    model::Name,
+    model::{Name, Timestamp},
     store::Store,
 };
 
 pub struct Gateway {
     pub config: Config,
     broker: Arc<Broker>,
+    store: Arc<Store>,
     authenticator: Authenticator,
     contracts: ArcSwap<Contracts>,
     rbac: ArcSwap<Rbac>,
     rbac_changed: watch::Sender<()>,
+    /// Tells the pusher that a subscription has changed here.
+    pub subscribed: Notify,
     /// The edits that were refused and have not been mended.
     broken_files: Mutex<Vec<FileError>>,
     memory: Arc<Budget>,
@@ -63,6 +75,8 @@ impl Gateway {
     ) -> std::result::Result<Arc<Self>, FileError> {
         let gateway = Arc::new(Self {
             broker,
+            store: store.clone(),
+            subscribed: Notify::new(),
             authenticator,
             contracts: ArcSwap::from_pointee(files.contracts),
             rbac: ArcSwap::from_pointee(files.rbac),
@@ -85,7 +99,13 @@ impl Gateway {
             tasks.spawn(keeper.run());
         }
         tasks.spawn(reload::run(gateway.clone(), files.sources));
+        tasks.spawn(system_events::run(gateway.clone(), store.clone()));
         Ok(gateway)
+    }
+
+    /// The database's time.
+    pub fn now(&self) -> Timestamp {
+        self.broker.now()
     }
 
     pub fn contracts(&self) -> Arc<Contracts> {

@@ -7,7 +7,8 @@ use super::{
 };
 use crate::{
     broker::{Handover, Receive, Refusal, Token},
-    model::subscription::{DELAY_SECONDS, LOCK_SECONDS, WAIT_SECONDS, within},
+    model::Name,
+    model::subscription::{Address, DELAY_SECONDS, LOCK_SECONDS, WAIT_SECONDS, within},
 };
 
 const MAX_REASON_CHARACTERS: usize = 4096;
@@ -34,8 +35,7 @@ impl Gateway {
         target: Target<'_>,
         options: ReceiveOptions<'_>,
     ) -> Result<Received> {
-        let mut rbac_changed = self.rbac_changed.subscribe();
-        let address = self.authorize(&self.identify(caller.identity.clone())?, target, Use::Consume)?;
+        let address = self.authorize(caller, target, Use::Consume)?;
         let receive = self.check_receive(&options)?;
         let mut place = self.parking.reserve_nothing(&address.system);
         if !receive.wait.is_zero() && !place.grow(1) {
@@ -44,18 +44,32 @@ impl Gateway {
                 "Too many receives are waiting (limits.parked_receives); try again shortly.",
             ));
         }
+        let is_still_allowed = || {
+            let is_same = self.authorize(&self.reidentify(caller)?, target, Use::Consume)? == address;
+            is_same.then_some(()).ok_or_else(|| {
+                Error::new(
+                    Code::MissingRole,
+                    "The token's subject now belongs to another system; call again.",
+                )
+            })
+        };
+        self.receive_while(&address, receive, is_still_allowed).await
+    }
 
-        let mut receiving = std::pin::pin!(self.broker.receive(&address, receive));
+    /// A role that is taken away ends the wait, and any message on its way goes back.
+    pub(super) async fn receive_while(
+        &self,
+        address: &Address,
+        receive: Receive,
+        is_allowed: impl Fn() -> Result<()>,
+    ) -> Result<Received> {
+        let mut rbac_changed = self.rbac_changed.subscribe();
+        let mut receiving = std::pin::pin!(self.broker.receive(address, receive));
         loop {
             tokio::select! {
                 biased;
-                // A role that is taken away ends the wait, and any message on its way goes back.
-                _ = rbac_changed.changed() => {
-                    if self.authorize(&self.identify(caller.identity.clone())?, target, Use::Consume)? != address {
-                        return Err(Error::new(Code::MissingRole, "The token's subject now belongs to another system; call again."));
-                    }
-                }
-                handover = &mut receiving => return self.take(caller, handover?),
+                _ = rbac_changed.changed() => is_allowed()?,
+                handover = &mut receiving => return self.take(&address.system, handover?),
             }
         }
     }
@@ -84,8 +98,8 @@ impl Gateway {
     }
 
     /// Without room for the answer, the messages go back and the delivery does not count.
-    fn take(&self, caller: &Caller, handover: Handover) -> Result<Received> {
-        let mut memory = self.reserve_memory(caller);
+    fn take(&self, system: &Name, handover: Handover) -> Result<Received> {
+        let mut memory = self.memory.reserve_nothing(system);
         if !memory.grow(handover.bytes()) {
             return Err(Error::out_of_memory());
         }
@@ -98,6 +112,8 @@ impl Gateway {
         let max_messages = within("maxMessages", options.max_messages, 1..=most);
         let lock_seconds = options.lock_seconds.map(|seconds| within("lockSeconds", seconds, LOCK_SECONDS));
         Ok(Receive {
+            pushed_with: None,
+            max_bytes: self.config.limits.batch_bytes,
             max_messages: max_messages
                 .map_err(|problem| Error::invalid(format!("{problem} (limits.batch_messages)")))?
                 as usize,
@@ -115,7 +131,7 @@ impl Gateway {
 
 fn check_settlement(how: &Settlement) -> std::result::Result<(), String> {
     match how {
-        Settlement::Release { delay_seconds } => {
+        Settlement::Release { delay_seconds, .. } => {
             within("delaySeconds", *delay_seconds, DELAY_SECONDS).map(drop)
         }
         Settlement::Renew { lock_seconds: Some(seconds) } => {

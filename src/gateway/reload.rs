@@ -1,17 +1,22 @@
 //! Reloads the schemas and `rbac.json`, independently. After a broken edit the last good set stays.
 //! Comparing contents, rather than watching for events, survives symlink swaps and network mounts.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
-use super::Gateway;
+use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
+
+use super::{Gateway, intake::hash};
 use crate::{
     auth::Rbac,
     config::{Config, FileError, read_text},
-    contracts::{self, Contracts, SchemaFile},
+    contracts::{self, Contracts, SchemaFile, system_events},
 };
 
 const CHECK_EVERY: Duration = Duration::from_secs(1);
 const CHECKS_PER_REMINDER: u64 = 60;
+
+/// Gives `postern token dev` and the dashboard someone to be.
+const EMULATOR_RBAC: &str = r#"[{ "id": "dev", "roles": ["admin", "publish_*", "subscribe_*"] }]"#;
 
 type Read<T> = Result<T, FileError>;
 
@@ -28,6 +33,14 @@ pub(super) struct Sources {
 }
 
 impl Files {
+    pub fn load_rbac(config: &Config) -> Read<Rbac> {
+        parse_rbac(config, &Sources::read(config).rbac)
+    }
+
+    pub fn load_contracts(config: &Config) -> Read<Contracts> {
+        compile(config, &Sources::read(config).schemas)
+    }
+
     pub fn load(config: &Config) -> Read<Self> {
         let sources = Sources::read(config);
         Ok(Self {
@@ -40,6 +53,9 @@ impl Files {
 
 impl Sources {
     fn read(config: &Config) -> Self {
+        if !config.has_files {
+            return Self { schemas: Ok(Vec::new()), rbac: Ok(EMULATOR_RBAC.into()) };
+        }
         Self { schemas: contracts::read_folder(&config.schemas), rbac: read_text(&config.rbac) }
     }
 }
@@ -57,10 +73,18 @@ struct Reloader {
     sources: Sources,
     schema_problem: Option<FileError>,
     rbac_problem: Option<FileError>,
+    /// The contracts as system events have described them so far.
+    announced: Arc<Contracts>,
 }
 
 pub(super) async fn run(gateway: Arc<Gateway>, sources: Sources) {
-    let mut reloader = Reloader { gateway, sources, schema_problem: None, rbac_problem: None };
+    let mut reloader = Reloader {
+        announced: gateway.contracts(),
+        gateway,
+        sources,
+        schema_problem: None,
+        rbac_problem: None,
+    };
     for round in 1_u64.. {
         tokio::time::sleep(CHECK_EVERY).await;
         if round.is_multiple_of(CHECKS_PER_REMINDER) {
@@ -72,10 +96,40 @@ pub(super) async fn run(gateway: Arc<Gateway>, sources: Sources) {
         }
         let Ok(checked) = tokio::task::spawn_blocking(|| reloader.check()).await else { return };
         reloader = checked;
+        reloader.announce_changes().await;
     }
 }
 
 impl Reloader {
+    async fn announce_changes(&mut self) {
+        let (old, new) = (&self.announced, self.gateway.contracts());
+        if Arc::ptr_eq(old, &new) {
+            return;
+        }
+        let names: BTreeSet<_> = old.types().chain(new.types()).map(|each| &each.name).collect();
+        for name in names {
+            let [before, after] =
+                [old, &new].map(|contracts| contracts.bundle(name).map(|schema| schema.to_string()));
+            let change = match (&before, &after) {
+                _ if before == after => continue,
+                (None, _) => "added",
+                (_, None) => "removed",
+                _ => "changed",
+            };
+            // Every gateway sees the same edit and gives it the same id, so it is published once.
+            let id = URL_SAFE_NO_PAD.encode(hash(&[
+                name,
+                &before.unwrap_or_default(),
+                &after.unwrap_or_default(),
+            ]));
+            let data = serde_json::json!({ "messageType": name, "change": change });
+            if self.gateway.store.announce(system_events::CONTRACT_CHANGED, &id, &data).await.is_err() {
+                return;
+            }
+        }
+        self.announced = new;
+    }
+
     fn check(mut self) -> Self {
         let (gateway, config) = (&self.gateway, &self.gateway.config);
         let sources = Sources::read(config);

@@ -1,15 +1,18 @@
 //! Subscribing, unsubscribing, seeking and listing.
 
+use std::sync::Arc;
+
 use futures_util::{StreamExt, TryStreamExt, stream};
 
 use super::{
     Caller, Error, Gateway, Result, Status, Target,
-    access::{Use, audit, missing_role},
+    access::{Use, audit},
 };
 use crate::{
     broker,
     config::DeclaredSubscription,
     model::{
+        Name, OWN_SYSTEM,
         filter::Filter,
         subscription::{Address, Patch, Settings, Start},
         text::nearest,
@@ -17,18 +20,49 @@ use crate::{
 };
 
 const LISTED_AT_ONCE: usize = 4;
-const ENVELOPE_ATTRIBUTES: [&str; 7] =
-    ["id", "type", "source", "time", "subject", "clienttrackingid", "traceparent"];
+const ENVELOPE_ATTRIBUTES: [&str; 11] = [
+    "id",
+    "type",
+    "source",
+    "time",
+    "subject",
+    "clienttrackingid",
+    "traceparent",
+    "dataversion",
+    "dataschema",
+    "datacontenttype",
+    "partitionkey",
+];
 
 impl Gateway {
     /// Creates the subscription, or changes the settings that `patch` names.
     pub async fn subscribe(&self, caller: &Caller, target: Target<'_>, patch: Patch) -> Result<Status> {
         if patch.only_pauses() && self.owner(caller, target.system, Use::Administer("")).is_err() {
             let address = self.authorize(caller, target, Use::Operate("pause"))?;
-            return Ok(self.broker.amend(&address, patch).await?);
+            let mut status = self.broker.amend(&address, patch).await?;
+            Arc::make_mut(&mut status.settings).signing = None;
+            self.subscribed.notify_one();
+            return Ok(status);
         }
         let address = self.authorize(caller, target, Use::Administer("subscribe"))?;
+        self.check_owner(&address)?;
+        if let Some(push) = &self.settings_alone(&patch)?.push {
+            self.check_destination(&address, push).await?;
+        }
         self.subscribe_at(&address, patch).await
+    }
+
+    /// Pauses a push subscription until its owner registers again, which keeps its backlog.
+    pub async fn unregister(&self, caller: &Caller, target: Target<'_>) -> Result<()> {
+        self.broker
+            .amend(&self.authorize(caller, target, Use::Administer("unregister"))?, Patch::unregister())
+            .await?;
+        self.subscribed.notify_one();
+        Ok(())
+    }
+
+    pub async fn subscription(&self, caller: &Caller, target: Target<'_>) -> Result<Status> {
+        Ok(self.broker.inspect(&self.authorize(caller, target, Use::Operate("view"))?).await?)
     }
 
     pub async fn unsubscribe(&self, caller: &Caller, target: Target<'_>) -> Result<()> {
@@ -59,12 +93,25 @@ impl Gateway {
 
     pub(super) async fn declare_subscriptions(&self) -> std::result::Result<(), String> {
         for (index, declared) in self.config.subscriptions.iter().enumerate() {
-            self.declare(declared).await.map_err(|error| format!("subscriptions[{index}]: {error}"))?;
+            self.declare_typed(declared).await.map_err(|error| format!("subscriptions[{index}]: {error}"))?;
+        }
+        for (topic, settings) in self.config.topics.iter().filter(|(_, settings)| !settings.disabled) {
+            for (name, declared) in &settings.subscriptions {
+                let address = Address {
+                    system: Name::trusted(OWN_SYSTEM),
+                    message_type: None,
+                    name: name.clone(),
+                    topic: topic.clone(),
+                };
+                self.declare(&address, declared.0.clone())
+                    .await
+                    .map_err(|error| format!("topics.{topic}.subscriptions.{name}: {error}"))?;
+            }
         }
         Ok(())
     }
 
-    async fn declare(&self, declared: &DeclaredSubscription) -> Result<()> {
+    async fn declare_typed(&self, declared: &DeclaredSubscription) -> Result<()> {
         let DeclaredSubscription { system, message_type, name, patch } = declared.clone();
         let unknown = || {
             Error::invalid(format!(
@@ -72,26 +119,27 @@ impl Gateway {
             ))
         };
         let topic = self.contracts().get(&message_type).ok_or_else(unknown)?.topic.clone();
+        self.declare(&Address { system, message_type: Some(message_type), name, topic }, patch).await
+    }
+
+    async fn declare(&self, address: &Address, patch: Patch) -> Result<()> {
+        self.check_owner(address)?;
         // One whose time has passed stays expired rather than stopping the start.
-        let has_expired = self.settings_alone(&patch)?.expires_at.is_some_and(|at| at <= self.broker.now());
-        if !has_expired {
-            self.subscribe_at(&Address { system, message_type, name, topic }, patch).await?;
+        if self.settings_alone(&patch)?.expires_at.is_none_or(|at| at > self.broker.now()) {
+            self.subscribe_at(address, patch).await?;
         }
         Ok(())
     }
 
     async fn subscribe_at(&self, address: &Address, patch: Patch) -> Result<Status> {
-        // An admin cannot give a system what its own roles would not.
-        let rbac = self.rbac();
-        let owner = rbac.system(&address.system);
-        let owner = owner
-            .ok_or_else(|| Error::invalid(format!("system: rbac.json has no system {}.", address.system)))?;
-        if !owner.may_subscribe(&address.message_type) {
-            return Err(missing_role("subscribe", &address.system, &address.message_type));
-        }
         self.check_start("startFrom", patch.start_from)?;
-        self.check_settings(&address.message_type, &self.settings_alone(&patch)?)?;
-        Ok(self.broker.subscribe(address, patch, self.config.subscription_defaults.settings.clone()).await?)
+        self.check_settings(address, &self.settings_alone(&patch)?)?;
+        let status =
+            self.broker.subscribe(address, patch, self.config.subscription_defaults.settings.clone()).await?;
+        if status.settings.signing.is_some() {
+            self.subscribed.notify_one();
+        }
+        Ok(status)
     }
 
     fn settings_alone(&self, patch: &Patch) -> Result<Settings> {
@@ -107,7 +155,7 @@ impl Gateway {
         Ok(())
     }
 
-    fn check_settings(&self, message_type: &str, settings: &Settings) -> Result<()> {
+    fn check_settings(&self, address: &Address, settings: &Settings) -> Result<()> {
         if settings.expires_at.is_some_and(|at| at <= self.broker.now()) {
             return Err(Error::invalid("expiresAt is in the past; use a later time, or unsubscribe."));
         }
@@ -117,8 +165,11 @@ impl Gateway {
                 .and_then(|email| email.recipient(recipient))
                 .map_err(|problem| Error::invalid(format!("deadLetterEmails: {problem}.")))?;
         }
-        let checked =
-            settings.filter.as_ref().map_or(Ok(()), |filter| self.check_filter(message_type, filter));
+        let checked = settings
+            .filter
+            .as_ref()
+            .zip(address.message_type.as_ref())
+            .map_or(Ok(()), |(filter, message_type)| self.check_filter(message_type, filter));
         checked.map_err(|problem| Error::invalid(format!("filter: {problem}.")))
     }
 

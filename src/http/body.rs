@@ -26,6 +26,8 @@ pub enum Limit {
     Batch,
     /// Settings, ids and tokens.
     Control,
+    /// With what sets it.
+    Other(usize, &'static str),
 }
 
 struct Allowance<'a> {
@@ -42,6 +44,7 @@ pub async fn read(
     memory: &mut Reservation,
 ) -> Result<Bytes> {
     let (bytes, setting) = match limit {
+        Limit::Other(bytes, setting) => (bytes, setting),
         Limit::Message => (limits.message_bytes, "limits.message_bytes"),
         Limit::Batch => (limits.batch_bytes, "limits.batch_bytes"),
         Limit::Control => {

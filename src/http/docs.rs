@@ -5,16 +5,20 @@ use std::sync::Arc;
 use axum::{
     Json, Router,
     extract::{Path, State},
-    http::{HeaderMap, header},
+    http::header,
     response::{Html, IntoResponse, Redirect, Response},
     routing::get,
 };
 use serde_json::{Value, json};
 
-use super::{request::bearer_token, typed};
+use super::{
+    request::{Incoming, bearer_token},
+    typed,
+};
 use crate::{
     contracts::openapi,
     gateway::{Code, Error, Gateway, Result},
+    model::is_system_event,
 };
 
 const POLICY: &str = "default-src 'self'; img-src 'self' data:; style-src 'self' 'unsafe-inline'; connect-src *; frame-ancestors 'none'";
@@ -31,17 +35,17 @@ pub fn routes(base: &str) -> Router<Arc<Gateway>> {
 }
 
 /// Unless contracts are public, a caller sees only the operations that its roles allow.
-async fn document(State(gateway): State<Arc<Gateway>>, headers: HeaderMap) -> Result<Json<Value>> {
+async fn document(State(gateway): State<Arc<Gateway>>, request: Incoming) -> Result<Json<Value>> {
     let caller = if gateway.config.public_contracts {
         None
     } else {
-        Some(gateway.authenticate(bearer_token(&headers)?).await?)
+        Some(gateway.authenticate(bearer_token(&request.headers)?, request.address).await?)
     };
     let document = tokio::task::spawn_blocking(move || {
         let offers = |message_type: &str, operation: &str| {
-            caller
-                .as_ref()
-                .is_none_or(|caller| gateway.may_see(caller, message_type, operation.starts_with("publish")))
+            let publishing = operation.starts_with("publish");
+            !(publishing && is_system_event(message_type))
+                && caller.as_ref().is_none_or(|caller| gateway.may_see(caller, message_type, publishing))
         };
         let mut document = openapi::specialize(typed::description(), &gateway.contracts(), offers);
         let base_url = gateway.config.base_url();

@@ -38,11 +38,15 @@ pub struct Logged {
 pub fn status_of(code: Code) -> StatusCode {
     use Code::*;
     match code {
-        InvalidRequest | InvalidJson | SchemaViolation | TypeMismatch | InvalidToken | LockLost => {
-            StatusCode::BAD_REQUEST
-        }
+        InvalidRequest
+        | InvalidJson
+        | UnsupportedApiVersion
+        | SchemaViolation
+        | TypeMismatch
+        | InvalidToken
+        | LockLost => StatusCode::BAD_REQUEST,
         Unauthenticated => StatusCode::UNAUTHORIZED,
-        UnknownSubject | MissingRole => StatusCode::FORBIDDEN,
+        UnknownSubject | MissingRole | AddressNotAllowed => StatusCode::FORBIDDEN,
         UnknownType | NoSubscription | NotFound => StatusCode::NOT_FOUND,
         MethodNotAllowed => StatusCode::METHOD_NOT_ALLOWED,
         RequestTimeout => StatusCode::REQUEST_TIMEOUT,
@@ -63,18 +67,23 @@ impl IntoResponse for Error {
             violations: (self.code == Code::SchemaViolation).then_some(&self.violations.listed),
             more_violations: Some(self.violations.unlisted).filter(|count| *count > 0),
         };
-        let mut response = (status_of(self.code), Json(problem)).into_response();
-        let advice = match response.status() {
-            StatusCode::UNAUTHORIZED => Some((header::WWW_AUTHENTICATE, "Bearer")),
-            StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => {
-                Some((header::RETRY_AFTER, "1"))
-            }
-            _ => None,
-        };
-        response.headers_mut().extend(advice.map(|(name, value)| (name, HeaderValue::from_static(value))));
-        response.extensions_mut().insert(Logged { code: self.code, cause: self.cause.map(Into::into) });
-        response
+        refusal(&self, status_of(self.code), problem)
     }
+}
+
+/// What every dialect's refusal has, whatever its body.
+pub fn refusal(error: &Error, status: StatusCode, body: impl Serialize) -> Response {
+    let mut response = (status, Json(body)).into_response();
+    let advice = match response.status() {
+        StatusCode::UNAUTHORIZED => Some((header::WWW_AUTHENTICATE, "Bearer")),
+        StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => Some((header::RETRY_AFTER, "1")),
+        _ => None,
+    };
+    response.headers_mut().extend(advice.map(|(name, value)| (name, HeaderValue::from_static(value))));
+    response
+        .extensions_mut()
+        .insert(Logged { code: error.code, cause: error.cause.as_deref().map(Into::into) });
+    response
 }
 
 pub fn wrong_method() -> Error {

@@ -3,9 +3,11 @@
 mod body;
 mod docs;
 mod error;
+mod event_grid;
 mod request;
 mod server;
 mod socket;
+mod tls;
 mod typed;
 
 use std::sync::Arc;
@@ -13,12 +15,22 @@ use std::sync::Arc;
 use axum::{Router, extract::State, routing::get};
 use tower_http::catch_panic::CatchPanicLayer;
 
-pub use self::server::serve;
-use crate::gateway::{Code, Error, Gateway, Result};
+use self::request::Incoming;
+pub use self::{
+    server::{Listener, serve},
+    tls::Tls,
+};
+use crate::{
+    gateway::{Gateway, Result},
+    model::Name,
+};
 
-pub fn router(gateway: Arc<Gateway>) -> Router {
+/// Every port serves every route. On a topic's own port, `/api/events` is that topic.
+pub fn router(gateway: Arc<Gateway>, own_topic: Option<Name>) -> Router {
     let base = gateway.config.base_path.clone();
-    let mut router = typed::routes(&base).merge(docs::routes(&base));
+    let mut router = typed::routes(&base)
+        .merge(docs::routes(&base))
+        .route(&format!("{base}/validate"), get(validate).post(validate));
     // Probes rarely know of a base path, and clients behind a proxy know nothing else.
     for prefix in std::collections::BTreeSet::from(["", &base]) {
         router = router
@@ -26,12 +38,14 @@ pub fn router(gateway: Arc<Gateway>) -> Router {
             .route(&format!("{prefix}/api/ready"), get(ready));
     }
     router
-        .fallback(async move || {
-            Error::new(Code::NotFound, format!("There is no such route; {base}/docs lists them."))
-        })
+        .fallback(move |gateway, request| event_grid::dispatch(gateway, own_topic, request))
         .method_not_allowed_fallback(async || error::wrong_method())
         .layer(CatchPanicLayer::custom(error::after_panic))
         .with_state(gateway)
+}
+
+async fn validate(State(gateway): State<Arc<Gateway>>, request: Incoming) -> Result<&'static str> {
+    gateway.validate_endpoint(request.query().required("id")?).await.map(|()| "The endpoint is validated.")
 }
 
 async fn ready(State(gateway): State<Arc<Gateway>>) -> Result<&'static str> {

@@ -1,6 +1,6 @@
 //! Reading a request's credentials, query and headers.
 
-use std::{borrow::Cow, fmt::Display, str::FromStr, sync::Arc};
+use std::{borrow::Cow, fmt::Display, net::IpAddr, str::FromStr, sync::Arc};
 
 use axum::{
     body::Body,
@@ -12,46 +12,127 @@ use serde::de::DeserializeOwned;
 
 use super::body::{self, Limit};
 use crate::{
+    config::Config,
     gateway::{Caller, Code, Error, Gateway, Reservation, Result},
     model::text,
 };
 
-/// An authenticated request. A handler that takes one cannot be reached without a valid token.
-pub struct Call {
-    pub gateway: Arc<Gateway>,
-    pub caller: Caller,
+const FORWARDED_FOR: header::HeaderName = header::HeaderName::from_static("x-forwarded-for");
+
+/// The other end of the connection.
+#[derive(Clone, Copy)]
+pub struct Peer {
+    pub address: IpAddr,
+    pub is_https: bool,
+}
+
+/// A request whose caller is not known yet.
+pub struct Incoming {
     pub method: Method,
     pub uri: Uri,
     pub headers: HeaderMap,
-    /// The lock only makes a call shareable across awaits.
+    /// The caller's, seen through any trusted proxies.
+    pub address: IpAddr,
+    pub is_https: bool,
+    /// The lock only makes a request shareable across awaits.
     body: parking_lot::Mutex<Body>,
+}
+
+/// An authenticated request. A handler that takes one cannot be reached without valid credentials.
+pub struct Call {
+    pub gateway: Arc<Gateway>,
+    pub caller: Caller,
+    incoming: Incoming,
+}
+
+impl Incoming {
+    pub fn new(gateway: &Gateway, request: Request) -> Self {
+        let (parts, body) = request.into_parts();
+        let peer = *parts.extensions.get::<Peer>().expect("the server adds it to every request");
+        let forwarded = parts
+            .headers
+            .get_all(FORWARDED_FOR)
+            .into_iter()
+            .flat_map(|hops| hops.to_str().unwrap_or_default().split(','));
+        let address = gateway.config.trusted_proxies.client(peer.address, forwarded);
+        Self {
+            method: parts.method,
+            uri: parts.uri,
+            headers: parts.headers,
+            address,
+            is_https: peer.is_https,
+            body: body.into(),
+        }
+    }
+
+    pub fn into_call(self, gateway: &Arc<Gateway>, caller: Caller) -> Call {
+        Call { gateway: gateway.clone(), caller, incoming: self }
+    }
+
+    /// HTTP/2 has it in the URI.
+    pub fn host(&self) -> &str {
+        self.uri
+            .authority()
+            .map(|authority| authority.as_str())
+            .or_else(|| self.headers.get(header::HOST)?.to_str().ok())
+            .unwrap_or_default()
+    }
+
+    /// What absolute links start with: the public URL, or else where this request was sent.
+    pub fn base_url(&self, config: &Config) -> String {
+        let scheme = if self.is_https { "https" } else { "http" };
+        if config.public_url.is_some() {
+            config.base_url()
+        } else {
+            format!("{scheme}://{}{}", self.host(), config.base_path)
+        }
+    }
+
+    pub fn query(&self) -> Query<'_> {
+        Query::of(&self.uri)
+    }
+}
+
+impl std::ops::Deref for Call {
+    type Target = Incoming;
+
+    fn deref(&self) -> &Incoming {
+        &self.incoming
+    }
+}
+
+impl FromRequest<Arc<Gateway>> for Incoming {
+    type Rejection = std::convert::Infallible;
+
+    async fn from_request(
+        request: Request,
+        gateway: &Arc<Gateway>,
+    ) -> std::result::Result<Self, Self::Rejection> {
+        Ok(Self::new(gateway, request))
+    }
 }
 
 impl FromRequest<Arc<Gateway>> for Call {
     type Rejection = Error;
 
+    /// Below `/topics/{name}`, that topic's key will do too.
     async fn from_request(request: Request, gateway: &Arc<Gateway>) -> Result<Self> {
-        let (parts, body) = request.into_parts();
-        let caller = gateway.authenticate(bearer_token(&parts.headers)?).await?;
-        Ok(Self {
-            gateway: gateway.clone(),
-            caller,
-            method: parts.method,
-            uri: parts.uri,
-            headers: parts.headers,
-            body: body.into(),
-        })
+        let route = request.uri().path().get(gateway.config.base_path.len()..).unwrap_or_default();
+        if let Some(topic) =
+            route.strip_prefix("/topics/").and_then(|rest| rest.split('/').next()).map(str::to_owned)
+        {
+            return Box::pin(super::event_grid::authenticate(gateway, &topic, request)).await;
+        }
+        let incoming = Incoming::new(gateway, request);
+        let caller = gateway.authenticate(bearer_token(&incoming.headers)?, incoming.address).await?;
+        Ok(incoming.into_call(gateway, caller))
     }
 }
 
 impl Call {
-    pub fn query(&self) -> Query<'_> {
-        Query(url::form_urlencoded::parse(self.uri.query().unwrap_or_default().as_bytes()).collect())
-    }
-
     /// `None` if it is absent or blank.
-    pub fn header(&self, name: &'static str) -> Result<Option<&str>> {
-        let text = self.headers.get(name).map(|value| str::from_utf8(value.as_bytes())).transpose();
+    pub fn header(&self, name: impl header::AsHeaderName + Display + Clone) -> Result<Option<&str>> {
+        let text = self.headers.get(name.clone()).map(|value| str::from_utf8(value.as_bytes())).transpose();
         Ok(text
             .map_err(|_| Error::invalid(format!("The header {name} is not UTF-8 text.")))?
             .filter(|text| !text.is_empty()))
@@ -97,7 +178,11 @@ pub fn bearer_token(headers: &HeaderMap) -> Result<&str> {
 /// Names match in any letter case, and an empty value counts as none.
 pub struct Query<'a>(Vec<(Cow<'a, str>, Cow<'a, str>)>);
 
-impl Query<'_> {
+impl<'a> Query<'a> {
+    pub fn of(uri: &'a Uri) -> Self {
+        Self(url::form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes()).collect())
+    }
+
     pub fn text(&self, name: &str) -> Result<Option<&str>> {
         let mut values =
             self.0.iter().filter(|(key, _)| key.eq_ignore_ascii_case(name)).map(|(_, value)| &**value);

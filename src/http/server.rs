@@ -3,9 +3,13 @@
 
 use std::{
     convert::Infallible,
+    net::IpAddr,
     pin::pin,
-    sync::Arc,
-    time::{Duration, Instant},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
 };
 
 use axum::{
@@ -13,17 +17,22 @@ use axum::{
     http::{HeaderName, HeaderValue, Request, header},
     response::{IntoResponse, Response},
 };
-use hyper::{body::Incoming, server::conn::http1, service::service_fn};
-use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper::{
+    body::Incoming,
+    server::conn::{http1, http2},
+    service::service_fn,
+};
+use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use tokio::{
+    io::{AsyncRead, AsyncWrite},
     net::{TcpListener, TcpStream},
     sync::Semaphore,
-    time::timeout,
+    time::{sleep, timeout},
 };
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use tower::ServiceExt;
 
-use super::{error::Logged, socket::Socket};
+use super::{Tls, error::Logged, request::Peer, socket::Socket};
 use crate::{
     gateway::{Code, Error},
     model::Limits,
@@ -38,10 +47,31 @@ const REFUSING: usize = 1024;
 const LINGER: Duration = Duration::from_secs(1);
 const DRAIN: Duration = Duration::from_secs(10);
 
+pub struct Listener {
+    pub socket: TcpListener,
+    pub router: Router,
+    pub tls: Option<Arc<Tls>>,
+}
+
+/// What all listeners share.
+struct Server {
+    limits: Limits,
+    serving: Arc<Semaphore>,
+    refusing: Arc<Semaphore>,
+    refusal: Router,
+    connections: TaskTracker,
+    closing: CancellationToken,
+}
+
+struct Connection {
+    router: Router,
+    peer: Peer,
+    header_timeout: Duration,
+    closing: CancellationToken,
+}
+
 /// Serves until `closing` is cancelled, then lets the requests in progress finish.
-pub async fn serve(listener: TcpListener, router: Router, limits: Limits, closing: CancellationToken) {
-    let (serving, refusing) =
-        (Arc::new(Semaphore::new(limits.connections)), Arc::new(Semaphore::new(REFUSING)));
+pub async fn serve(listeners: Vec<Listener>, limits: Limits, closing: CancellationToken) {
     let refusal = Router::new().fallback(async || {
         let error = Error::new(
             Code::Overloaded,
@@ -49,65 +79,125 @@ pub async fn serve(listener: TcpListener, router: Router, limits: Limits, closin
         );
         ([(header::CONNECTION, "close")], error).into_response()
     });
-    let connections = TaskTracker::new();
-    while let Some(accepted) = closing.run_until_cancelled(listener.accept()).await {
-        let Ok((stream, _)) =
-            accepted.inspect_err(|error| tracing::warn!(%error, "accepting a connection failed"))
-        else {
-            // Out of file descriptors, most likely.
-            tokio::time::sleep(Duration::from_millis(100)).await;
-            continue;
-        };
-        let (permit, router, limits) =
-            match (serving.clone().try_acquire_owned(), refusing.clone().try_acquire_owned()) {
-                (Ok(permit), _) => (permit, router.clone(), limits),
-                (_, Ok(permit)) => (permit, refusal.clone(), Limits { header_seconds: 1, ..limits }),
-                _ => continue,
-            };
-        let closing = closing.child_token();
-        connections.spawn(async move {
-            converse(stream, router, &limits, closing).await;
-            drop(permit);
-        });
-    }
-    drop(listener);
-    connections.close();
-    _ = timeout(DRAIN, connections.wait()).await;
+    let (serving, refusing) = (Semaphore::new(limits.connections).into(), Semaphore::new(REFUSING).into());
+    let server = Server { limits, serving, refusing, refusal, connections: TaskTracker::new(), closing };
+    server
+        .closing
+        .run_until_cancelled(futures_util::future::join_all(
+            listeners.into_iter().map(|listener| server.accept(listener)),
+        ))
+        .await;
+    server.connections.close();
+    _ = timeout(DRAIN, server.connections.wait()).await;
 }
 
-async fn converse(stream: TcpStream, router: Router, limits: &Limits, closing: CancellationToken) {
-    let mut socket = Socket::new(stream, Duration::from_secs(limits.body_seconds));
-    {
-        let mut connection = pin!(
-            http1::Builder::new()
-                .timer(TokioTimer::new())
-                .header_read_timeout(Duration::from_secs(limits.header_seconds))
-                .max_buf_size(BUFFER_BYTES)
-                .serve_connection(
-                    TokioIo::new(&mut socket),
-                    service_fn(|request| answer(router.clone(), request))
-                )
-        );
-        if closing.run_until_cancelled(connection.as_mut()).await.is_none() {
-            connection.as_mut().graceful_shutdown();
-            _ = connection.await;
-            return;
+impl Server {
+    async fn accept(&self, listener: Listener) {
+        loop {
+            match listener.socket.accept().await {
+                Ok((stream, peer)) => self.admit(&listener, stream, peer.ip()),
+                Err(error) => {
+                    // Out of file descriptors, most likely.
+                    tracing::warn!(%error, "accepting a connection failed");
+                    sleep(Duration::from_millis(100)).await;
+                }
+            }
         }
     }
-    // Closing with a refused body unread would reset the connection, and the refusal with it.
-    _ = timeout(LINGER, Box::pin(tokio::io::copy(&mut socket, &mut tokio::io::sink()))).await;
+
+    fn admit(&self, listener: &Listener, stream: TcpStream, address: IpAddr) {
+        let (permit, router, seconds) =
+            match (self.serving.clone().try_acquire_owned(), self.refusing.clone().try_acquire_owned()) {
+                (Ok(permit), _) => (permit, listener.router.clone(), self.limits.header_seconds),
+                (_, Ok(permit)) => (permit, self.refusal.clone(), 1),
+                _ => return,
+            };
+        let peer = Peer { address, is_https: listener.tls.is_some() };
+        let connection = Connection {
+            router,
+            peer,
+            header_timeout: Duration::from_secs(seconds),
+            closing: self.closing.child_token(),
+        };
+        let socket = Socket::new(stream, Duration::from_secs(self.limits.body_seconds), permit);
+        // Two tasks rather than one with a branch, so that a plain connection does not carry the room for TLS.
+        match listener.tls.clone() {
+            None => self.connections.spawn(connection.speak_http1(socket)),
+            Some(tls) => self.connections.spawn(connection.speak_tls(socket, tls)),
+        };
+    }
 }
 
-async fn answer(router: Router, request: Request<Incoming>) -> Result<Response, Infallible> {
+impl Connection {
+    async fn speak_tls(self, socket: Socket, tls: Arc<Tls>) {
+        let handshake =
+            self.closing.run_until_cancelled(timeout(self.header_timeout, tls.acceptor().accept(socket)));
+        let Some(Ok(Ok(stream))) = handshake.await else { return };
+        if stream.get_ref().1.alpn_protocol() == Some(b"h2") {
+            Box::pin(self.speak_http2(stream)).await
+        } else {
+            Box::pin(self.speak_http1(stream)).await
+        }
+    }
+
+    async fn speak_http1(self, mut stream: impl AsyncRead + AsyncWrite + Unpin) {
+        {
+            let mut connection = pin!(
+                http1::Builder::new()
+                    .timer(TokioTimer::new())
+                    .header_read_timeout(self.header_timeout)
+                    .max_buf_size(BUFFER_BYTES)
+                    .serve_connection(
+                        TokioIo::new(&mut stream),
+                        service_fn(|request| answer(self.router.clone(), self.peer, request))
+                    )
+            );
+            if self.closing.run_until_cancelled(connection.as_mut()).await.is_none() {
+                connection.as_mut().graceful_shutdown();
+                _ = connection.await;
+                return;
+            }
+        }
+        // Closing with a refused body unread would reset the connection, and the refusal with it.
+        _ = timeout(LINGER, Box::pin(tokio::io::copy(&mut stream, &mut tokio::io::sink()))).await;
+    }
+
+    /// hyper has no idle timeout for HTTP/2, so each request holds a clone of `was_used` while it runs.
+    async fn speak_http2(self, stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) {
+        let was_used = Arc::new(AtomicBool::new(false));
+        let service = service_fn(|request| {
+            let (answering, was_used) = (answer(self.router.clone(), self.peer, request), was_used.clone());
+            async move { answering.await.inspect(|_| was_used.store(true, Ordering::Relaxed)) }
+        });
+        let mut connection =
+            pin!(http2::Builder::new(TokioExecutor::new()).serve_connection(TokioIo::new(stream), service));
+        let idle = async {
+            sleep(self.header_timeout).await;
+            while was_used.swap(false, Ordering::Relaxed) || Arc::strong_count(&was_used) > 1 {
+                sleep(self.header_timeout).await;
+            }
+        };
+        tokio::select! {
+            _ = connection.as_mut() => {}
+            _ = self.closing.run_until_cancelled(idle) => {
+                connection.as_mut().graceful_shutdown();
+                _ = timeout(DRAIN, connection).await;
+            }
+        }
+    }
+}
+
+async fn answer(router: Router, peer: Peer, mut request: Request<Incoming>) -> Result<Response, Infallible> {
     let given = request
         .headers()
         .get(REQUEST_ID)
         .filter(|id| id.len() <= MAX_REQUEST_ID_BYTES && id.to_str().is_ok());
     let id = given.cloned().unwrap_or_else(|| HeaderValue::from(rand::random::<u64>()));
-    let (method, uri, started) = (request.method().clone(), request.uri().clone(), Instant::now());
+    let (method, uri) = (request.method().clone(), request.uri().clone());
+    request.extensions_mut().insert(peer);
     let mut response = router.oneshot(request).await?;
 
-    // The query stays out of the log, as it carries tokens.
+    // The query stays out of the log, as it carries tokens and keys.
     let (request_id, path, status) =
         (id.to_str().unwrap_or_default(), uri.path(), response.status().as_u16());
     match response.extensions().get::<Logged>() {
@@ -118,7 +208,7 @@ async fn answer(router: Router, request: Request<Incoming>) -> Result<Response, 
         Some(Logged { code, .. }) if status != 429 => {
             tracing::info!(request_id, %method, path, status, ?code, "refused")
         }
-        _ => tracing::debug!(request_id, %method, path, status, elapsed = ?started.elapsed(), "answered"),
+        _ => tracing::debug!(request_id, %method, path, status, "answered"),
     }
     response.headers_mut().insert(REQUEST_ID, id);
     Ok(response)

@@ -10,6 +10,7 @@ use std::{
 use tokio::{
     io::{AsyncRead, AsyncWrite, ReadBuf},
     net::TcpStream,
+    sync::OwnedSemaphorePermit,
     time::{Sleep, sleep},
 };
 
@@ -18,12 +19,14 @@ pub struct Socket {
     patience: Duration,
     /// Runs from the first write that had to wait until everything has been flushed.
     deadline: Option<Pin<Box<Sleep>>>,
+    /// Its place under the cap on connections.
+    _place: OwnedSemaphorePermit,
 }
 
 impl Socket {
-    pub fn new(stream: TcpStream, patience: Duration) -> Self {
+    pub fn new(stream: TcpStream, patience: Duration, place: OwnedSemaphorePermit) -> Self {
         _ = stream.set_nodelay(true);
-        Self { stream, patience, deadline: None }
+        Self { stream, patience, deadline: None, _place: place }
     }
 
     fn bounded<T>(&mut self, context: &mut Context<'_>, written: Poll<io::Result<T>>) -> Poll<io::Result<T>> {

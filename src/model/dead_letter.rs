@@ -86,6 +86,7 @@ pub struct Effects {
     pub settings: Option<Settings>,
     pub max_subscriptions: usize,
     pub removed: bool,
+    pub expired: bool,
 }
 
 impl Effects {

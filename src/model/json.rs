@@ -18,12 +18,18 @@ pub enum Error {
     HugeNumber,
     #[error("is not a JSON array")]
     NotAnArray,
+    #[error("is not a JSON object")]
+    NotAnObject,
+    #[error("has more than {MAX_MEMBERS} attributes")]
+    TooManyMembers,
     #[error("has more than {0} messages (limits.batch_messages)")]
     TooMany(usize),
 }
 
 /// Exact arithmetic costs time in the square of a number's digits, and `1e999999999` has a billion.
 const MAX_DIGITS: usize = 1000;
+const MAX_MEMBERS: usize = 100;
+const SPACE: [char; 4] = [' ', '\t', '\r', '\n'];
 
 /// Parses text that has been through [`Scanned::parse`].
 pub fn parse(text: &str) -> Result<Document<'_>, serde_json::Error> {
@@ -44,10 +50,21 @@ impl<'a> Scanned<'a> {
 
     /// The elements of an array, as written.
     pub fn elements(text: &'a str, max_depth: usize, most: usize) -> Result<Vec<Self>, Error> {
-        const SPACE: [char; 4] = [' ', '\t', '\r', '\n'];
-        let inside = text.trim_matches(SPACE).strip_prefix('[').and_then(|rest| rest.strip_suffix(']'));
-        let mut rest =
-            Some(inside.ok_or(Error::NotAnArray)?.trim_matches(SPACE)).filter(|inside| !inside.is_empty());
+        Self::split(text, ['[', ']'], max_depth, most).unwrap_or(Err(Error::NotAnArray))
+    }
+
+    /// What lies between the commas inside a pair of brackets. `None` without those brackets.
+    fn split(
+        text: &'a str,
+        [open, close]: [char; 2],
+        max_depth: usize,
+        most: usize,
+    ) -> Option<Result<Vec<Self>, Error>> {
+        let inside = text.trim_matches(SPACE).strip_prefix(open)?.strip_suffix(close)?.trim_matches(SPACE);
+        Some(Self::between_commas(Some(inside).filter(|inside| !inside.is_empty()), max_depth, most))
+    }
+
+    fn between_commas(mut rest: Option<&'a str>, max_depth: usize, most: usize) -> Result<Vec<Self>, Error> {
         let mut elements = Vec::new();
         while let Some(text) = rest {
             if elements.len() == most {
@@ -58,6 +75,52 @@ impl<'a> Scanned<'a> {
             rest = text.get(length + 1..);
         }
         Ok(elements)
+    }
+
+    /// The members of an object, with their values as written and not yet parsed.
+    pub fn members(self) -> Result<Vec<(Cow<'a, str>, Self)>, Error> {
+        let not_an_object = || parse(self.text).err().map_or(Error::NotAnObject, Error::Invalid);
+        let mut members: Vec<(Cow<'a, str>, Self)> = Vec::with_capacity(12);
+        for member in Self::split(self.text, ['{', '}'], usize::MAX, MAX_MEMBERS)
+            .ok_or_else(not_an_object)?
+            .map_err(|_| Error::TooManyMembers)?
+        {
+            let (name, rest) = member
+                .text
+                .split_at_checked(string_end(member.text.as_bytes(), 1))
+                .ok_or_else(not_an_object)?;
+            let value = rest
+                .trim_start_matches(SPACE)
+                .strip_prefix(':')
+                .ok_or_else(not_an_object)?
+                .trim_start_matches(SPACE);
+            let name = Self { text: name, ..member }.string().ok_or_else(not_an_object)?;
+            if members.iter().any(|(earlier, _)| *earlier == name) {
+                serde_json::from_str::<UniqueKeys>(self.text)?;
+            }
+            members.push((
+                name,
+                Self { text: value, written_members: member.written_members.saturating_sub(1) },
+            ));
+        }
+        Ok(members)
+    }
+
+    /// `None` unless it is a valid string.
+    pub fn string(self) -> Option<Cow<'a, str>> {
+        let inside = self.text.strip_prefix('"')?.strip_suffix('"')?;
+        if needs_escaping(inside) {
+            serde_json::from_str(self.text).ok().map(Cow::Owned)
+        } else {
+            Some(inside.into())
+        }
+    }
+
+    /// A string's content, or a number or boolean as written.
+    pub fn scalar(self) -> Option<Cow<'a, str>> {
+        let is_plain =
+            || matches!(self.text, "true" | "false") || self.text.parse::<serde_json::Number>().is_ok();
+        self.string().or_else(|| is_plain().then_some(self.text.into()))
     }
 
     /// Also refuses a key given twice: the validator and a consumer could each read a different value.
@@ -90,12 +153,22 @@ pub fn scalar_text(value: Value<'_>) -> Option<Cow<'_, str>> {
         .or_else(|| value.as_boolean().map(|boolean| boolean.to_string().into()))
 }
 
+fn needs_escaping(text: &str) -> bool {
+    // Without an early exit, the compiler checks many bytes at a time.
+    text.bytes().fold(false, |found, byte| found | matches!(byte, ..b' ' | b'"' | b'\\'))
+}
+
 pub fn write_string(json: &mut String, text: &str) {
-    if text.bytes().any(|byte| matches!(byte, ..b' ' | b'"' | b'\\')) {
+    if needs_escaping(text) {
         json.push_str(&serde_json::Value::from(text).to_string());
     } else {
         json.extend(["\"", text, "\""]);
     }
+}
+
+/// A non-empty object with one more member, whose value goes in byte for byte.
+pub fn with_raw_member(name: &str, json: &str, object: &serde_json::Value) -> String {
+    format!("{{\"{name}\":{json},{}", &object.to_string()[1..])
 }
 
 /// A JSON Pointer (RFC 6901), split once.

@@ -4,10 +4,11 @@ use std::{borrow::Cow, ops::Deref, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Name, Position, Timestamp};
+use super::{Name, Position, Timestamp, json};
 
-/// The envelope's attributes, apart from `id` and `type`.
+/// The attributes that the typed API gives an envelope, apart from `id` and `type`.
 #[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Attributes<'a> {
     #[serde(borrow)]
     pub source: Cow<'a, str>,
@@ -71,7 +72,13 @@ impl Message {
         }
     }
 
-    /// The published JSON.
+    /// Any attribute but `id` and `type`, as text.
+    pub fn attribute(&self, name: &str) -> Option<String> {
+        let attributes = json::parse(self.attributes_json()).ok()?;
+        Some(json::scalar_text(json::member(attributes.root(), name)?)?.into_owned())
+    }
+
+    /// The published JSON; empty for an event that has none.
     pub fn data(&self) -> &str {
         &self.text[self.attributes_end..]
     }
@@ -98,6 +105,11 @@ impl Run {
         Self { first, accepted_at, message_type, messages, bytes }
     }
 
+    /// `None` stands for every type.
+    pub fn is_of(&self, message_type: Option<&str>) -> bool {
+        message_type.is_none_or(|wanted| *self.message_type == *wanted)
+    }
+
     pub fn last(&self) -> Position {
         self.first + self.messages.len() as Position - 1
     }
@@ -122,18 +134,6 @@ impl Stored {
 
     pub fn message_type(&self) -> &Name {
         &self.run.message_type
-    }
-
-    /// The whole CloudEvent, in the JSON event format.
-    pub fn envelope(&self) -> String {
-        let attributes = self.attributes_json();
-        format!(
-            r#"{{"specversion":"1.0","id":{},"type":"{}",{},"datacontenttype":"application/json","data":{}}}"#,
-            serde_json::Value::from(self.id()),
-            self.message_type(),
-            &attributes[1..attributes.len() - 1],
-            self.data()
-        )
     }
 }
 

@@ -1,11 +1,15 @@
 //! Postern's vocabulary: names, messages, settings, filters and limits. No I/O happens here.
 
 pub mod dead_letter;
+pub mod destination;
+pub mod event;
 pub mod filter;
 pub mod json;
 mod limits;
 mod message;
 mod name;
+pub mod network;
+pub mod push;
 pub mod subscription;
 pub mod text;
 mod time;
@@ -17,3 +21,20 @@ pub use time::Timestamp;
 
 /// A message's place in its topic's log, counted from 1.
 pub type Position = i64;
+
+/// Publishes the system events, and owns the subscriptions that the settings declare on open topics.
+pub const OWN_SYSTEM: &str = "postern";
+
+pub fn is_system_event(message_type: &str) -> bool {
+    message_type.strip_prefix(OWN_SYSTEM).is_some_and(|rest| rest.starts_with('.'))
+}
+
+/// Property tests run the same cases every time.
+#[cfg(test)]
+pub fn seeded(cases: u32) -> proptest::test_runner::Config {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
+    proptest::test_runner::Config { cases, rng_seed, failure_persistence: None, ..Default::default() }
+}
+
+#[cfg(test)]
+mod parser_tests;

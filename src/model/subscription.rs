@@ -6,7 +6,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use utoipa::ToSchema;
 
-use super::{Name, Position, Timestamp, filter::Filter};
+use super::{
+    Name, Position, Timestamp,
+    filter::Filter,
+    push::{Push, Signing},
+};
 
 pub const DEFAULT_NAME: &str = "default";
 pub const LOCK_SECONDS: RangeInclusive<u32> = 1..=86_400;
@@ -19,14 +23,30 @@ const MAX_EMAILS: usize = 20;
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Address {
     pub system: Name,
-    pub message_type: Name,
+    /// `None` for everything on an open topic.
+    pub message_type: Option<Name>,
     pub name: Name,
     pub topic: Name,
 }
 
 impl fmt::Display for Address {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "{}/{}/{}", self.system, self.message_type, self.name)
+        write!(formatter, "{}/{}/{}", self.system, self.stream(), self.name)
+    }
+}
+
+impl Address {
+    /// Its message type, or its open topic.
+    pub fn stream(&self) -> &Name {
+        self.message_type.as_ref().unwrap_or(&self.topic)
+    }
+
+    /// The URL of one of its calls, from the base path on.
+    pub fn path(&self, call: &str) -> String {
+        match &self.message_type {
+            Some(message_type) => format!("/message/{message_type}/{call}?subscription={}", self.name),
+            None => format!("/topics/{}/eventsubscriptions/{}/{call}", self.topic, self.name),
+        }
     }
 }
 
@@ -76,6 +96,11 @@ pub struct Settings {
     /// Who is sent a digest of new dead letters.
     #[schema(max_items = 20)]
     pub dead_letter_emails: Vec<String>,
+    /// Has Postern deliver the messages, rather than wait to be asked.
+    pub push: Option<Push>,
+    /// Postern's to set, and never listed.
+    #[schema(ignore, value_type = Object)]
+    pub signing: Option<Signing>,
 }
 
 impl Default for Settings {
@@ -89,7 +114,19 @@ impl Default for Settings {
             paused: false,
             filter: None,
             dead_letter_emails: Vec::new(),
+            push: None,
+            signing: None,
         }
+    }
+}
+
+impl Settings {
+    /// As they may be listed.
+    pub fn without_secrets(&self) -> Map<String, Value> {
+        let mut listed = serde_json::json!(self).as_object().cloned().unwrap_or_default();
+        listed.remove("signing");
+        listed.insert("push".into(), self.push.as_ref().map_or(Value::Null, Push::without_secrets));
+        listed
     }
 }
 
@@ -97,29 +134,64 @@ impl Default for Settings {
 #[derive(Clone, Debug, Default)]
 pub struct Patch {
     pub start_from: Start,
+    pub rotates_secret: bool,
+    /// Pauses a push subscription until its owner sends `push` again.
+    unregisters: bool,
     keys: Map<String, Value>,
 }
 
 impl Patch {
     pub fn new(mut keys: Map<String, Value>) -> Result<Self, String> {
-        if keys.remove("push").is_some_and(|push| !push.is_null()) {
-            return Err("push: this gateway delivers by pull only; leave it out".into());
+        if keys.contains_key("signing") {
+            return Err(
+                "signing: Postern makes the secret; ask for a new one with rotateSigningSecret".into()
+            );
         }
-        let start_from =
-            serde_json::from_value::<Option<Start>>(keys.remove("startFrom").unwrap_or_default());
+        fn take<T: serde::de::DeserializeOwned + Default>(
+            keys: &mut Map<String, Value>,
+            key: &str,
+        ) -> Result<T, String> {
+            let value = serde_json::from_value::<Option<T>>(keys.remove(key).unwrap_or_default());
+            Ok(value.map_err(|error| format!("{key}: {error}"))?.unwrap_or_default())
+        }
         Ok(Self {
-            start_from: start_from.map_err(|error| format!("startFrom: {error}"))?.unwrap_or_default(),
+            start_from: take(&mut keys, "startFrom")?,
+            rotates_secret: take(&mut keys, "rotateSigningSecret")?,
+            unregisters: false,
             keys,
         })
     }
 
+    pub fn unregister() -> Self {
+        Self { unregisters: true, ..Self::default() }
+    }
+
+    /// Makes every key that it leaves out go back to its default.
+    pub fn replacing_all(mut self) -> Self {
+        let keys = serde_json::json!(Settings::default()).as_object().cloned().unwrap_or_default();
+        keys.into_iter()
+            .filter(|(key, _)| key != "signing")
+            .for_each(|(key, _)| _ = self.keys.entry(key).or_insert(Value::Null));
+        self
+    }
+
     pub fn only_pauses(&self) -> bool {
-        self.keys.len() == 1 && self.keys.contains_key("paused")
+        self.keys.len() == 1 && self.keys.contains_key("paused") && !self.rotates_secret
     }
 
     /// `current` with this patch's keys changed; a `null` goes back to `defaults`.
     pub fn apply(&self, current: &Settings, defaults: &Settings) -> Result<Settings, String> {
         let (mut merged, defaults) = (serde_json::json!(current), serde_json::json!(defaults));
+        if current.push.as_ref().is_some_and(|push| push.unregistered) && self.keys.contains_key("push") {
+            merged["paused"] = false.into();
+        }
+        if self.unregisters {
+            merged["push"]
+                .as_object_mut()
+                .ok_or("the subscription is not pushed")?
+                .insert("unregistered".into(), true.into());
+            merged["paused"] = true.into();
+        }
         for (key, value) in &self.keys {
             merged[key] = if value.is_null() { defaults[key].clone() } else { value.clone() };
         }
@@ -132,6 +204,11 @@ impl Patch {
         within("lockSeconds", settings.lock_seconds, LOCK_SECONDS)?;
         within("maxDeliveryCount", settings.max_delivery_count, MAX_DELIVERY_COUNT)?;
         within("timeToLiveSeconds", settings.time_to_live_seconds, TIME_TO_LIVE_SECONDS)?;
+        settings.push.iter().try_for_each(Push::check).map_err(|problem| format!("push: {problem}"))?;
+        // PostgreSQL cannot read JSON that has one.
+        if text.replace("\\\\", "").contains("\\u0000") {
+            return Err("a setting cannot contain NUL".into());
+        }
         if settings.dead_letter_emails.len() > MAX_EMAILS {
             return Err(format!("deadLetterEmails takes at most {MAX_EMAILS} addresses"));
         }

@@ -27,3 +27,8 @@ pub fn excerpt(text: &str, limit: usize) -> String {
         None => text.to_owned(),
     }
 }
+
+/// Percent-encodes control characters and what is not ASCII, since clients disagree on how to read those in a header.
+pub fn header_safe(text: &str) -> Cow<'_, str> {
+    percent_encoding::utf8_percent_encode(text, percent_encoding::CONTROLS).into()
+}

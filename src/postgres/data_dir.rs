@@ -52,6 +52,16 @@ impl DataDir {
         Ok(secret)
     }
 
+    pub fn write_private(&self, name: &str, text: &str) -> Result<()> {
+        let path = self.0.join(name);
+        private_file()
+            .write(true)
+            .truncate(true)
+            .open(&path)
+            .and_then(|mut file| file.write_all(text.as_bytes()))
+            .map_err(at(&path))
+    }
+
     pub(super) fn postgres_home(&self) -> PathBuf {
         self.0.join("postgres")
     }

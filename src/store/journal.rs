@@ -122,5 +122,9 @@ impl Store {
 }
 
 pub(super) fn bind_address<'q>(query: Query<'q>, topic: TopicId, address: &Address) -> Query<'q> {
-    query.bind(&*address.system).bind(&*address.message_type).bind(&*address.name).bind(topic)
+    query
+        .bind(&*address.system)
+        .bind(address.message_type.as_deref().unwrap_or_default())
+        .bind(&*address.name)
+        .bind(topic)
 }

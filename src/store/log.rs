@@ -49,8 +49,12 @@ pub struct Page {
 }
 
 impl Store {
-    pub async fn open_topic(&self, name: &str) -> Result<TopicId> {
-        Ok(self.pool.row(sqlx::query("SELECT postern.open_topic($1)").bind(name)).await?.get(0))
+    pub async fn use_topic(&self, name: &str, is_open: bool) -> Result<TopicId> {
+        Ok(self
+            .pool
+            .row(sqlx::query("SELECT postern.use_topic($1, $2)").bind(name).bind(is_open))
+            .await?
+            .get(0))
     }
 
     pub async fn claim_homes(&self, topic: TopicId, types: &[&str]) -> Result<()> {
@@ -140,7 +144,7 @@ impl Store {
     pub async fn unread(
         &self,
         topic: TopicId,
-        message_type: &str,
+        message_type: Option<&str>,
         after: Position,
     ) -> Result<(u64, Option<Timestamp>)> {
         let query = sqlx::query("SELECT * FROM postern.unread($1, $2, $3)");

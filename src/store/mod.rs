@@ -10,6 +10,7 @@ mod mail;
 mod migrate;
 mod packing;
 mod pool;
+mod push;
 mod retention;
 mod secrets;
 mod signals;
@@ -22,6 +23,7 @@ pub use diagnosis::Diagnosis;
 pub use journal::{Append, Appended, Entry, JournalLock};
 pub use log::{Head, LogAppended, NewRun, Page, PublishKey};
 pub use mail::Digest;
+pub use push::{Endpoint, Pushed, SystemEvent};
 
 use self::pool::Pool;
 use crate::model::Timestamp;

@@ -26,5 +26,10 @@ impl Store {
 
 pub(super) fn address(row: &PgRow) -> Address {
     let [system, message_type, topic] = ["system", "type", "topic"].map(|column| name(row, column));
-    Address { system, message_type, name: name(row, "name"), topic }
+    Address {
+        system,
+        message_type: Some(message_type).filter(|name| !name.is_empty()),
+        name: name(row, "name"),
+        topic,
+    }
 }

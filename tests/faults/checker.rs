@@ -24,6 +24,7 @@ pub struct Published {
 #[derive(Clone, Copy, Debug)]
 pub struct Delivery {
     pub number: u32,
+    /// 0 in a pushed batch, which does not say.
     pub count: u32,
     pub asked_at: u32,
     pub received_at: u32,
@@ -64,7 +65,9 @@ impl History {
         let mut note = |kind, example: String| violations.entry(kind).or_insert((0, example)).0 += 1;
         self.altered.iter().for_each(|body| note("altered or invented", body.clone()));
         for (name, subscription) in &mut self.subscriptions {
-            subscription.deliveries.sort_unstable_by_key(|delivery| (delivery.number, delivery.count));
+            subscription
+                .deliveries
+                .sort_unstable_by_key(|delivery| (delivery.number, delivery.count, delivery.received_at));
             let mut rest = &subscription.deliveries[..];
             let mut last_of_key = HashMap::<u32, &[Delivery]>::new();
             for (number, published) in (0..).zip(&self.published) {
@@ -80,7 +83,12 @@ impl History {
                     published.key.filter(|_| subscription.ordered && !own.is_empty() && !is_dead)
                 {
                     let earlier = last_of_key.insert(key, own).unwrap_or_default();
-                    if earlier.iter().any(|earlier| own[0].received_at < earlier.surely_locked_until()) {
+                    let was_unanswered = earlier
+                        .first()
+                        .is_some_and(|first| own[0].received_at < first.received_at && first.count == 0);
+                    if was_unanswered
+                        || earlier.iter().any(|earlier| own[0].received_at < earlier.surely_locked_until())
+                    {
                         note("out of order", format!("{name}: {own:?} overtook {earlier:?}"));
                     }
                 }
@@ -102,7 +110,7 @@ fn check_message(published: Outcome, deliveries: &[Delivery], is_dead: bool) -> 
         Some("lost")
     } else if pairs().any(|(earlier, later)| later.received_at < earlier.surely_locked_until()) {
         Some("two live locks")
-    } else if pairs().any(|(earlier, later)| earlier.count == later.count) {
+    } else if pairs().any(|(earlier, later)| earlier.count == later.count && later.count > 0) {
         Some("stored twice")
     } else if deliveries.iter().any(|delivery| delivery.asked_at > confirmed_at)
         || is_dead && confirmed_at != NEVER

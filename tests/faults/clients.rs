@@ -175,6 +175,36 @@ impl Clients {
         }
     }
 
+    /// Plays the webhook of the subscription `pushed`, which now and then fails or refuses.
+    pub async fn be_pushed_to(
+        &self,
+        mut requests: tokio::sync::mpsc::UnboundedReceiver<(String, tokio::sync::oneshot::Sender<u16>)>,
+        mut random: StdRng,
+    ) {
+        while self.consuming.get() {
+            let Ok(Some((text, reply))) = tokio::time::timeout(CALL_TIMEOUT, requests.recv()).await else {
+                continue;
+            };
+            let bodies: Vec<&RawValue> = serde_json::from_str(&text).unwrap();
+            let recorded = self.record(
+                "pushed",
+                self.now(),
+                bodies.iter().map(|body| (body.get().split('"').nth(5).unwrap_or_default(), 0, body.get())),
+            );
+            let status = match random.random_range(0..200) {
+                0..4 => 500,
+                4 if bodies.len() < 20 => 400,
+                _ => 200,
+            };
+            self.update("pushed", recorded, |_, delivery| {
+                // An endpoint never learns whether its answer was recorded, nor how long a lock had been held.
+                (delivery.let_go_at, delivery.acknowledgement) =
+                    (0, (status == 200).then_some(Outcome::Unknown));
+            });
+            _ = reply.send(status);
+        }
+    }
+
     /// Takes each message's id, delivery count and body, and returns where their deliveries are kept.
     pub fn record<'a>(
         &self,

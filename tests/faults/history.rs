@@ -5,6 +5,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use futures_util::future::join_all;
 use rand::{Rng, SeedableRng, rngs::StdRng, seq::SliceRandom};
+use tokio::sync::{mpsc, oneshot};
 
 use crate::{
     checker::{History, Subscription, Violations},
@@ -15,7 +16,7 @@ use crate::{
 };
 
 /// Retention runs throughout, which also keeps a standby quick to rebuild.
-const SETTINGS: &str = "sweep_seconds = 2\ndeduplication_seconds = 600\n[topics.messages]\nretention_seconds = 40\n[database]\ntimeout_seconds = 3";
+const SETTINGS: &str = "sweep_seconds = 2\ndeduplication_seconds = 600\n[topics.messages]\nretention_seconds = 40\n[database]\ntimeout_seconds = 3\n[push]\nallowed_ips = [\"127.0.0.1\"]";
 
 struct Plan<'a> {
     kinds: &'a [Fault],
@@ -45,10 +46,14 @@ async fn run(plan: Plan<'_>) -> Violations {
     let token = sign(0, "key-0", &claims);
     let owner = Client::new(&nemesis.gateways[0].url, &token, ANY);
     let mut history = History::default();
-    for (name, ordered) in [("plain", false), ("ordered", true)] {
+    let (url, pushed) = webhook().await;
+    let push = json!({ "url": url, "maxBatchMessages": 400, "maxConcurrency": 4, "firstRetrySeconds": 1, "timeoutSeconds": 1 });
+    for (name, ordered, push) in
+        [("plain", false, Value::Null), ("ordered", true, Value::Null), ("pushed", true, push)]
+    {
         owner
             .with(&format!("subscription={name}"))
-            .subscribe(json!({ "ordered": ordered, "maxDeliveryCount": 4 }))
+            .subscribe(json!({ "ordered": ordered, "maxDeliveryCount": 4, "push": push }))
             .await;
         history.subscriptions.insert(name, Subscription { ordered, ..Subscription::default() });
     }
@@ -60,17 +65,18 @@ async fn run(plan: Plan<'_>) -> Violations {
     let consumers = join_all(
         (0..12).map(|index| clients.consume(["plain", "ordered"][index % 2], random(100 + index as u64))),
     );
-    let (caused, _) = tokio::join!(
+    let (caused, ..) = tokio::join!(
         async {
             let (caused, _) =
                 tokio::join!(cause_faults(&mut nemesis, &clients, &plan, random(1)), publishers);
             drain(&owner, &clients, plan.sabotage.is_some()).await;
             caused
         },
-        consumers
+        consumers,
+        clients.be_pushed_to(pushed, random(2))
     );
     let mut history = clients.history.take();
-    collect_dead_letters(&owner, &mut history).await;
+    collect_dead_letters(&owner, &mut history, plan.sabotage.is_some()).await;
     let deliveries: usize = history.subscriptions.values().map(|each| each.deliveries.len()).sum();
     let dead_letters: usize = history.subscriptions.values().map(|each| each.dead_letters.len()).sum();
     let (accepted, seconds) = (clients.accepted.get(), clients.now() / 1000);
@@ -78,6 +84,20 @@ async fn run(plan: Plan<'_>) -> Violations {
         "seed {seed}, {seconds} s: {accepted} accepted, {deliveries} deliveries, {dead_letters} dead letters, faults {caused:?}"
     );
     history.check()
+}
+
+/// Hands each request's body over, and answers with the status that comes back.
+async fn webhook() -> (String, mpsc::UnboundedReceiver<(String, oneshot::Sender<u16>)>) {
+    let (listener, (sender, requests)) =
+        (tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap(), mpsc::unbounded_channel());
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    let relay = async move |body: String| {
+        let (reply, status) = oneshot::channel();
+        _ = sender.send((body, reply));
+        axum::http::StatusCode::from_u16(status.await.unwrap_or(503)).unwrap()
+    };
+    tokio::spawn(axum::serve(listener, axum::Router::new().fallback(relay)).into_future());
+    (url, requests)
 }
 
 async fn cause_faults(
@@ -128,15 +148,13 @@ async fn drain(owner: &Client, clients: &Clients, is_sabotaged: bool) {
     clients.consuming.set(false);
 }
 
-async fn collect_dead_letters(owner: &Client, history: &mut History) {
+async fn collect_dead_letters(owner: &Client, history: &mut History, is_sabotaged: bool) {
     for (name, subscription) in &mut history.subscriptions {
         let mut after = Some("0".to_owned());
         while let Some(next) = after {
-            let page = owner
-                .get(&format!("deadletters?subscription={name}&limit=1000&after={next}"))
-                .await
-                .is(200)
-                .json();
+            let page = owner.get(&format!("deadletters?subscription={name}&limit=1000&after={next}")).await;
+            // A sabotaged journal may no longer load.
+            let page = if is_sabotaged && page.status != 200 { break } else { page.is(200).json() };
             let numbers = page["deadLetters"]
                 .as_array()
                 .unwrap()

@@ -146,7 +146,7 @@ async fn a_backup_delays_retention_but_never_publishing() {
     })
     .await;
     backup.close().await.unwrap();
-    until("retention has caught up", async || count("postern.segments").await == 1).await;
+    until("retention has caught up", async || count("postern.segments").await == 2).await;
 }
 
 #[tokio::test]

@@ -62,7 +62,7 @@ async fn storage_levels_off_under_steady_load() {
         count(&world, "messages").await + count(&world, "dead_messages").await == 0
     })
     .await;
-    until("only the current segments are left", async || count(&world, "segments").await == 2).await;
+    until("only the current segments are left", async || count(&world, "segments").await == 3).await;
     assert!(removed().await >= published);
 }
 
@@ -74,8 +74,13 @@ async fn a_type_cannot_change_topics_while_something_depends_on_it() {
     world.set_settings(BRIEF);
     assert!(world.refusal().await.contains("any.v1 has messages or subscriptions in the topic \"messages\""));
 
+    world.set_settings("[topics.messages]\nanonymous = true");
+    assert!(world.refusal().await.contains("an open topic cannot be the home of message types"));
+
     world.set_settings("[topics.finance]\ntypes = [\"invoice.*\"]");
     world.crash_and_restart().await;
     world.client("app", INVOICE).publish(invoice("1")).await;
     assert_eq!(count(&world, "messages WHERE topic = 'finance'").await, 1);
+    world.set_settings("[topics.finance]\nanonymous = true");
+    assert!(world.refusal().await.contains("from when it was not open"));
 }

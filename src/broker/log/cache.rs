@@ -7,7 +7,7 @@ use std::{
 };
 
 use crate::{
-    model::{Name, Position, Run, Stored},
+    model::{Position, Run, Stored},
     store::{Head, Page, Server},
 };
 
@@ -59,7 +59,7 @@ impl Cache {
     pub fn read(
         &self,
         server: Server,
-        message_type: &Name,
+        message_type: Option<&str>,
         after: Position,
         max_bytes: usize,
     ) -> Option<Page> {
@@ -72,7 +72,7 @@ impl Cache {
                 break;
             }
             page.end = last;
-            if run.message_type == *message_type {
+            if run.is_of(message_type) {
                 bytes += run.bytes;
                 page.runs.push(run.clone());
             }

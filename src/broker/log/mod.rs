@@ -36,6 +36,7 @@ pub struct Log {
     /// Bounded by the budget of pending bytes, which each publication has a share of.
     queue: mpsc::UnboundedSender<Waiting>,
     wakers: Mutex<HashMap<Name, watch::Sender<()>>>,
+    any_type: watch::Sender<()>,
 }
 
 impl Log {
@@ -46,8 +47,10 @@ impl Log {
         announcer: Arc<Announcer>,
         tasks: &mut JoinSet<()>,
     ) -> store::Result<Arc<Self>> {
-        let topic = store.open_topic(name).await?;
-        let cache = Cache::new(store.head(topic).await?, config.limits.cache_bytes / config.topics.len());
+        let topic = store.use_topic(name, config.topics[name].is_open()).await?;
+        // The system topic needs next to nothing, so it does not count.
+        let cache =
+            Cache::new(store.head(topic).await?, config.limits.cache_bytes / (config.topics.len() - 1));
         let (queue, waiting) = mpsc::unbounded_channel();
         let log = Arc::new(Self {
             topic,
@@ -56,6 +59,7 @@ impl Log {
             filling: ().into(),
             queue,
             wakers: Mutex::default(),
+            any_type: watch::Sender::default(),
         });
         tasks.spawn(Writer::new(log.clone(), announcer, config.deduplication_seconds.get()).run(waiting));
         Ok(log)
@@ -67,9 +71,12 @@ impl Log {
         answer.await.unwrap_or(Err(Error::Stopped))
     }
 
-    /// Changes whenever there may be new messages of this type.
-    pub fn watch(&self, message_type: &Name) -> watch::Receiver<()> {
-        self.wakers.lock().entry(message_type.clone()).or_default().subscribe()
+    /// Changes whenever there may be new messages of this type, or of any.
+    pub fn watch(&self, message_type: Option<&Name>) -> watch::Receiver<()> {
+        message_type.map_or_else(
+            || self.any_type.subscribe(),
+            |name| self.wakers.lock().entry(name.clone()).or_default().subscribe(),
+        )
     }
 
     /// Learns of a head that another gateway may have moved.
@@ -84,7 +91,12 @@ impl Log {
     }
 
     /// The next runs of a type above `after`. The page ends at `after` if nothing newer is known.
-    pub async fn read(&self, server: Server, message_type: &Name, after: Position) -> store::Result<Page> {
+    pub async fn read(
+        &self,
+        server: Server,
+        message_type: Option<&str>,
+        after: Position,
+    ) -> store::Result<Page> {
         let cached = || self.cache.lock().read(server, message_type, after, PAGE_BYTES);
         if let Some(page) = cached() {
             return Ok(page);
@@ -97,14 +109,14 @@ impl Log {
             }
             let (mut page, head) = self.read_stored(server, None, after).await?;
             self.absorb(head, &page.runs);
-            page.runs.retain(|run| run.message_type == *message_type);
+            page.runs.retain(|run| run.is_of(message_type));
             if !page.runs.is_empty() || page.end >= head.position {
                 return Ok(page);
             }
             after = page.end;
         }
         // A deep backlog is read past the cache, which it would only flush.
-        let (page, head) = self.read_stored(server, Some(message_type), after).await?;
+        let (page, head) = self.read_stored(server, message_type, after).await?;
         self.observe(head);
         Ok(page)
     }
@@ -113,13 +125,13 @@ impl Log {
     pub async fn message(
         &self,
         server: Server,
-        message_type: &Name,
+        message_type: Option<&str>,
         position: Position,
     ) -> store::Result<Stored> {
         if let Some(message) = self.cache.lock().message(server, position) {
             return Ok(message);
         }
-        let (page, head) = self.read_stored(server, Some(message_type), position - 1).await?;
+        let (page, head) = self.read_stored(server, message_type, position - 1).await?;
         self.absorb(head, &page.runs);
         page.runs.first().and_then(|run| run.get(position)).ok_or(store::Error::Stale)
     }
@@ -143,6 +155,9 @@ impl Log {
         let before = self.cache.lock().absorb(head, runs);
         let new_runs = runs.iter().filter(|run| run.first > before.position);
         let explained = new_runs.clone().map(|run| run.messages.len() as Position).sum::<Position>();
+        if before.server != head.server || before.position < head.position {
+            self.any_type.send_replace(());
+        }
         if before.server != head.server || before.position + explained < head.position {
             self.wakers.lock().values().for_each(|waker| waker.send_replace(()));
         } else if explained > 0 {

@@ -31,9 +31,17 @@ pub struct Offer {
 #[derive(Clone, Debug)]
 pub enum Settlement {
     Acknowledge,
-    Release { delay_seconds: u32 },
-    Renew { lock_seconds: Option<u32> },
-    Reject { detail: Option<String> },
+    /// `detail` is kept if this was the last delivery.
+    Release {
+        delay_seconds: u32,
+        detail: Option<String>,
+    },
+    Renew {
+        lock_seconds: Option<u32>,
+    },
+    Reject {
+        detail: Option<String>,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -229,11 +237,13 @@ impl Draft {
                 self.step(slot, Step::Become(Status::Locked(self.lock_end(now, *lock_seconds).max(until))));
             }
             (Settlement::Renew { .. }, _) => return Err(Refusal::Unlocked),
-            (Settlement::Release { delay_seconds: 0 }, Status::Locked(_)) => {
-                self.unlock(slot, None, Status::Waiting)
-            }
-            (Settlement::Release { delay_seconds }, Status::Locked(_)) => {
-                self.unlock(slot, None, Status::Delayed(now.plus_seconds(*delay_seconds)));
+            (Settlement::Release { delay_seconds, detail }, Status::Locked(_)) => {
+                let status = if *delay_seconds == 0 {
+                    Status::Waiting
+                } else {
+                    Status::Delayed(now.plus_seconds(*delay_seconds))
+                };
+                self.unlock(slot, None, status, detail.clone());
             }
             (Settlement::Release { .. }, _) => return Ok(Settled::Before),
         }
@@ -248,7 +258,7 @@ impl Draft {
             }
             match self.held.get(slot) {
                 Some(Held { status: Status::Locked(_), lock, .. }) => {
-                    self.unlock(slot, Some(lock), Status::Waiting)
+                    self.unlock(slot, Some(lock), Status::Waiting, None)
                 }
                 _ => self.step(slot, Step::Become(Status::Waiting)),
             }
@@ -329,10 +339,10 @@ impl Draft {
         }
     }
 
-    fn unlock(&mut self, slot: Slot, ran_out: Option<EntryId>, status: Status) {
+    fn unlock(&mut self, slot: Slot, ran_out: Option<EntryId>, status: Status, detail: Option<String>) {
         let deliveries = self.held.get(slot).map_or(0, |held| held.deliveries);
         if self.settings().is_some_and(|settings| deliveries >= settings.max_delivery_count) {
-            self.dead_letter(slot, ran_out, Reason::TooManyDeliveries, None);
+            self.dead_letter(slot, ran_out, Reason::TooManyDeliveries, detail);
         } else {
             self.step(slot, Step::Become(status));
         }

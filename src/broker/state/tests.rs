@@ -1,10 +1,7 @@
 //! Runs seeded sequences of every operation against the state machine and against a plain list that
 //! spells out the rules, and replays the journal after each step.
 
-use proptest::{
-    prelude::*,
-    test_runner::{Config, RngSeed},
-};
+use proptest::prelude::*;
 
 use super::*;
 use crate::model::{
@@ -43,7 +40,7 @@ enum Operation {
 fn operation() -> impl Strategy<Value = Operation> {
     let settlement = prop_oneof![
         3 => Just(Settlement::Acknowledge),
-        2 => (0..3_u32).prop_map(|delay_seconds| Settlement::Release { delay_seconds }),
+        2 => (0..3_u32).prop_map(|delay_seconds| Settlement::Release { delay_seconds, detail: None }),
         1 => (1..6_u32).prop_map(|seconds| Settlement::Renew { lock_seconds: Some(seconds) }),
         1 => Just(Settlement::Reject { detail: None }),
     ];
@@ -373,8 +370,8 @@ impl Model {
                 item.status = Status::Locked(until.max(now.plus_seconds(lock_seconds.unwrap())));
             }
             Settlement::Release { .. } if locked_until.is_none() => return Ok(Settled::Before),
-            Settlement::Release { delay_seconds: 0 } => self.unlock(ticket.slot, Status::Waiting, None),
-            Settlement::Release { delay_seconds } => {
+            Settlement::Release { delay_seconds: 0, .. } => self.unlock(ticket.slot, Status::Waiting, None),
+            Settlement::Release { delay_seconds, .. } => {
                 self.unlock(ticket.slot, Status::Delayed(now.plus_seconds(*delay_seconds)), None)
             }
         }
@@ -519,7 +516,7 @@ fn stored(record: &Record) -> Record {
 }
 
 proptest! {
-    #![proptest_config(Config { cases: 300, rng_seed: RngSeed::Fixed(20_270_102), failure_persistence: None, ..Config::default() })]
+    #![proptest_config(crate::model::seeded(300))]
 
     #[test]
     fn follows_the_model_and_replays_to_the_same_state(steps in proptest::collection::vec((operation(), operation()), 1..120)) {

@@ -42,8 +42,12 @@ pub struct Receive {
     /// A message to acknowledge first. If its token is refused, nothing is received.
     pub acknowledge: Option<Token>,
     pub max_messages: usize,
+    /// The first message goes out whatever its size.
+    pub max_bytes: usize,
     pub lock_seconds: Option<u32>,
     pub wait: Duration,
+    /// The settings that the pusher is working from; `None` for a caller who pulls.
+    pub pushed_with: Option<Arc<Settings>>,
 }
 
 /// Each of these gets an entry of its own.

@@ -9,6 +9,7 @@ use crate::{
     broker::{Broker, Error, Result, log::Log},
     model::{
         Position, Timestamp,
+        push::Signing,
         subscription::{Address, Patch, Settings, Slot, Source, Start},
     },
 };
@@ -40,7 +41,10 @@ impl Manager<'_> {
     async fn subscribe(&mut self, patch: &Patch, defaults: Option<&Settings>) -> Result<()> {
         let current = self.journal.draft.settings().cloned();
         let base = current.as_deref().or(defaults).ok_or(Error::NoSubscription)?;
-        let settings = patch.apply(base, defaults.unwrap_or(base)).map_err(Error::Settings)?;
+        let mut settings = patch.apply(base, defaults.unwrap_or(base)).map_err(Error::Settings)?;
+        if settings.push.is_some() && (settings.signing.is_none() || patch.rotates_secret) {
+            settings.signing = Some(Signing::after(settings.signing.take(), self.broker.now()));
+        }
         let head = if current.is_none() {
             self.restart(patch.start_from).await?;
             0
@@ -73,8 +77,11 @@ impl Manager<'_> {
         }
         // Most sweeps end here, without reading a message.
         let next = Slot { source: Source::Log, position: draft.cursor(Source::Log) + 1 };
-        let (_, oldest) =
-            self.broker.store.unread(self.log.topic, &self.address.message_type, next.position - 1).await?;
+        let (_, oldest) = self
+            .broker
+            .store
+            .unread(self.log.topic, self.address.message_type.as_deref(), next.position - 1)
+            .await?;
         if !oldest.is_some_and(|accepted_at| draft.is_expired(next, accepted_at, as_of, floor)) {
             return Ok(true);
         }

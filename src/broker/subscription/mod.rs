@@ -75,7 +75,7 @@ impl Subscription {
 
     pub async fn run(mut self, commands: UnboundedReceiver<Command>) {
         let mut commands = Groups::new(commands);
-        let mut published = self.log.watch(&self.address.message_type);
+        let mut published = self.log.watch(self.address.message_type.as_ref());
         let mut closing = std::pin::pin!(self.broker.closing.clone().cancelled_owned());
         let (mut last_used, mut closed) = (Instant::now(), false);
         loop {
@@ -182,6 +182,7 @@ impl Subscription {
             .is_some_and(|settings| settings.expires_at.is_some_and(|at| at <= broker.now()))
         {
             journal.draft.remove();
+            journal.draft.effects.expired = true;
             self.contended = matches!(journal.write(&broker, lock, false).await?, Appended::Conflict);
             return Ok(None);
         }

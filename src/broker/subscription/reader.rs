@@ -39,14 +39,14 @@ struct Window {
 pub struct Reader {
     log: Arc<Log>,
     store: Arc<Store>,
-    message_type: Name,
+    message_type: Option<Name>,
     windows: [Window; 2],
     round_messages: usize,
     round_bytes: usize,
 }
 
 impl Reader {
-    pub fn new(log: Arc<Log>, store: Arc<Store>, message_type: Name) -> Self {
+    pub fn new(log: Arc<Log>, store: Arc<Store>, message_type: Option<Name>) -> Self {
         Self { log, store, message_type, windows: Default::default(), round_messages: 0, round_bytes: 0 }
     }
 
@@ -109,7 +109,7 @@ impl Reader {
     /// The message in a held slot that is not [`Self::cached`].
     pub async fn fetch(&mut self, journal: &Journal, slot: Slot) -> Result<Stored> {
         if slot.source == Source::Log {
-            return Ok(self.log.message(journal.server, &self.message_type, slot.position).await?);
+            return Ok(self.log.message(journal.server, self.message_type.as_deref(), slot.position).await?);
         }
         let Page { runs, end } = self.read(journal, slot.source, slot.position - 1).await?;
         self.windows[slot.source as usize] = Window { after: slot.position - 1, end, runs: runs.into() };
@@ -161,7 +161,7 @@ impl Reader {
     async fn read(&self, journal: &Journal, source: Source, after: Position) -> store::Result<Page> {
         let last_redriven = journal.draft.last_redriven();
         match source {
-            Source::Log => self.log.read(journal.server, &self.message_type, after).await,
+            Source::Log => self.log.read(journal.server, self.message_type.as_deref(), after).await,
             Source::Redriven if after < last_redriven => {
                 self.store.read_redriven(journal.id, after, last_redriven).await
             }

@@ -12,7 +12,7 @@ use super::{
     reader::{Goal, ROUND_DEAD_LETTERS, Reader},
 };
 use crate::{
-    broker::{Broker, Error, Refusal, Result, Settlement, Token, log::Log, registry::Mailbox},
+    broker::{Broker, Error, Result, Settlement, Token, log::Log, registry::Mailbox},
     model::{
         Timestamp,
         dead_letter::Fate,
@@ -28,7 +28,7 @@ struct Waiter {
     receive: Receive,
     deadline: Instant,
     reply: Reply<Handover>,
-    answer: Option<std::result::Result<Vec<Delivery>, Refusal>>,
+    answer: Option<Result<Vec<Delivery>>>,
 }
 
 struct Settling {
@@ -83,7 +83,14 @@ impl Traffic {
     ) -> Result<bool> {
         let settings = journal.draft.settings().ok_or(Error::NoSubscription)?.clone();
         self.waiters.retain(|waiter| !waiter.reply.is_closed() || waiter.receive.acknowledge.is_some());
-        self.waiters.iter_mut().for_each(|waiter| waiter.answer = None);
+        for waiter in &mut self.waiters {
+            let is_right = waiter
+                .receive
+                .pushed_with
+                .as_ref()
+                .map_or(settings.push.is_none(), |known| *known == settings);
+            waiter.answer = (!is_right).then_some(Err(Error::Pushed));
+        }
         let fates = self.fates(broker, journal).await?;
         let now = broker.now();
         self.apply_settlements(broker, journal, &fates, now);
@@ -113,7 +120,7 @@ impl Traffic {
         self.taken_back.clear();
         self.settlements.drain(..).for_each(|settling| _ = settling.reply.send(Ok(settling.outcomes)));
         for waiter in self.waiters.extract_if(.., |waiter| waiter.answer.is_some()) {
-            let answer = waiter.answer.unwrap_or(Ok(Vec::new())).map_err(Error::Token);
+            let answer = waiter.answer.unwrap_or(Ok(Vec::new()));
             _ = waiter.reply.send(answer.map(|deliveries| Handover { deliveries, mailbox: mailbox.clone() }));
         }
         self.waiters.iter_mut().for_each(|waiter| waiter.receive.acknowledge = None);
@@ -165,8 +172,14 @@ impl Traffic {
         for settling in &mut self.settlements {
             settling.outcomes = settling.tokens.iter().map(|token| settle(*token, &settling.how)).collect();
         }
-        for waiter in self.waiters.iter_mut().filter(|waiter| waiter.receive.acknowledge.is_some()) {
-            waiter.answer = settle(waiter.receive.acknowledge, &Settlement::Acknowledge).err().map(Err);
+        for waiter in self
+            .waiters
+            .iter_mut()
+            .filter(|waiter| waiter.receive.acknowledge.is_some() && waiter.answer.is_none())
+        {
+            waiter.answer = settle(waiter.receive.acknowledge, &Settlement::Acknowledge)
+                .err()
+                .map(|refusal| Err(Error::Token(refusal)));
         }
     }
 
@@ -200,7 +213,7 @@ impl Traffic {
                     Some(message) => message,
                     None => reader.fetch(journal, slot).await?,
                 };
-                if !deliveries.is_empty() && bytes + message.data().len() > broker.limits.batch_bytes {
+                if !deliveries.is_empty() && bytes + message.data().len() > waiter.receive.max_bytes {
                     break;
                 }
                 if let Some((ticket, delivery_count)) =

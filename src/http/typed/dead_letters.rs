@@ -96,7 +96,10 @@ pub async fn list(call: Call) -> Result<Json<DeadLetterPage>> {
     let (found, more) = call.gateway.dead_letters(&call.caller, addressed.target()?, &search).await?;
     let next = found.last().filter(|_| more).map(|last| last.id.to_string());
     Ok(Json(DeadLetterPage {
-        dead_letters: found.into_iter().map(TryInto::try_into).collect::<Result<_>>()?,
+        dead_letters: found
+            .into_iter()
+            .map(|letter| DeadLetter::new(letter, addressed.name_in_path.is_some()))
+            .collect::<Result<_>>()?,
         next,
     }))
 }
@@ -153,10 +156,9 @@ impl<'a> Parameters<'a> {
     }
 }
 
-impl TryFrom<dead_letter::DeadLetter> for DeadLetter {
-    type Error = Error;
-
-    fn try_from(letter: dead_letter::DeadLetter) -> Result<Self> {
+impl DeadLetter {
+    /// On a topic's routes the message is the whole CloudEvent, as it is when received there.
+    fn new(letter: dead_letter::DeadLetter, as_event: bool) -> Result<Self> {
         let message = &letter.message;
         Ok(Self {
             id: letter.id.to_string(),
@@ -168,7 +170,7 @@ impl TryFrom<dead_letter::DeadLetter> for DeadLetter {
             client_tracking_id: message.tracing().tracking_id.map(Into::into),
             accepted_at: message.accepted_at(),
             dead_lettered_at: letter.dead_at,
-            message: RawValue::from_string(message.data().into())
+            message: RawValue::from_string(if as_event { message.envelope() } else { message.data().into() })
                 .map_err(|_| Error::new(Code::Internal, "A stored message is damaged."))?,
         })
     }

@@ -19,6 +19,7 @@ pub struct Message;
         subscriptions::subscribe,
         subscriptions::unsubscribe,
         subscriptions::seek,
+        subscriptions::unregister,
         subscriptions::list,
         receive::receive,
         receive::receive_batch,

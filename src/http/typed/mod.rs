@@ -1,4 +1,5 @@
-//! The typed API: `/message/{type}/…` and `/subscriptions`.
+//! The typed API: `/message/{type}/…` and `/subscriptions`. Its management calls also serve the
+//! subscriptions to an open topic, below `/topics/{name}/eventsubscriptions/{subscription}`.
 
 mod dead_letters;
 mod description;
@@ -12,17 +13,20 @@ use std::{borrow::Cow, sync::Arc};
 use axum::{
     Router,
     http::{HeaderName, HeaderValue},
-    routing::{get, post},
+    routing::{delete, get, post},
 };
-use percent_encoding::{CONTROLS, percent_decode_str, utf8_percent_encode};
+use percent_encoding::percent_decode_str;
 
-pub use self::description::description;
+pub use self::{description::description, publish::options as publish_options};
 use super::request::{Call, Query};
-use crate::gateway::{Gateway, Result, Target};
+use crate::{
+    gateway::{Gateway, Result, Stream, Target},
+    model::text::header_safe,
+};
 
 const MESSAGE_ID: HeaderName = HeaderName::from_static("x-messagingapi-messageid");
-const TRACKING_ID: &str = "x-ms-client-tracking-id";
-const TRACEPARENT: &str = "traceparent";
+const TRACKING_ID: HeaderName = HeaderName::from_static("x-ms-client-tracking-id");
+const TRACEPARENT: HeaderName = HeaderName::from_static("traceparent");
 
 pub fn routes(base: &str) -> Router<Arc<Gateway>> {
     // axum would run a GET handler for HEAD too, and these must not lock or settle anything then.
@@ -32,7 +36,6 @@ pub fn routes(base: &str) -> Router<Arc<Gateway>> {
         ("publish-batch", post(publish::publish_batch)),
         ("subscribe", post(subscriptions::subscribe)),
         ("unsubscribe", post(subscriptions::unsubscribe)),
-        ("seek", post(subscriptions::seek)),
         ("receive", get(receive::receive).head(no_head("GET"))),
         ("receive-batch", get(receive::receive_batch).head(no_head("GET"))),
         ("acknowledge", get(settle::acknowledge).post(settle::acknowledge).head(no_head("GET,POST"))),
@@ -40,44 +43,60 @@ pub fn routes(base: &str) -> Router<Arc<Gateway>> {
         ("release", post(settle::release)),
         ("renew", post(settle::renew)),
         ("reject", post(settle::reject)),
+    ];
+    let management = [
+        ("seek", post(subscriptions::seek)),
+        ("webhook", delete(subscriptions::unregister)),
         ("deadletters", get(dead_letters::list)),
         ("deadletters/redrive", post(dead_letters::redrive)),
         ("deadletters/discard", post(dead_letters::discard)),
     ];
-    let root = Router::new().route(&format!("{base}/subscriptions"), get(subscriptions::list));
-    calls.into_iter().fold(root, |router, (call, handler)| {
+    let on_topic = format!("{base}/topics/{{topic}}/eventsubscriptions/{{subscription}}");
+    let whole = get(subscriptions::view).put(subscriptions::subscribe).delete(subscriptions::delete);
+    let whole = whole.post(|gateway, request| super::event_grid::dispatch(gateway, None, request));
+    let mut router = Router::new()
+        .route(&format!("{base}/subscriptions"), get(subscriptions::list))
+        .route(&on_topic, whole);
+    for (call, handler) in management.clone() {
+        router = router.route(&format!("{on_topic}/{call}"), handler);
+    }
+    calls.into_iter().chain(management).fold(router, |router, (call, handler)| {
         router.route(&format!("{base}/message/{{type}}/{call}"), handler)
     })
 }
 
-/// The `{type}` of the route.
-fn message_type(call: &Call) -> Cow<'_, str> {
-    let route = &call.uri.path()[call.gateway.config.base_path.len()..];
-    percent_decode_str(route.split('/').nth(2).unwrap_or_default()).decode_utf8_lossy()
+/// A step of the route, counted from 0 after the base path.
+fn step(call: &Call, index: usize) -> Cow<'_, str> {
+    let route = &call.uri.path()[call.gateway.config.base_path.len() + 1..];
+    percent_decode_str(route.split('/').nth(index).unwrap_or_default()).decode_utf8_lossy()
 }
 
 /// A call on one subscription.
 struct Addressed<'a> {
-    message_type: Cow<'a, str>,
+    /// The message type, or the topic.
+    stream: Cow<'a, str>,
+    name_in_path: Option<Cow<'a, str>>,
     query: Query<'a>,
 }
 
 impl<'a> Addressed<'a> {
     fn new(call: &'a Call) -> Self {
-        Self { message_type: message_type(call), query: call.query() }
+        Self {
+            stream: step(call, 1),
+            name_in_path: (step(call, 0) == "topics").then(|| step(call, 3)),
+            query: call.query(),
+        }
     }
 
     fn target(&self) -> Result<Target<'_>> {
-        Ok(Target {
-            message_type: &self.message_type,
-            name: self.query.text("subscription")?,
-            system: self.query.text("system")?,
-        })
+        let (stream, name) = match &self.name_in_path {
+            Some(name) => (Stream::Topic(&self.stream), Some(&**name)),
+            None => (Stream::Type(&self.stream), self.query.text("subscription")?),
+        };
+        Ok(Target { stream, name, system: self.query.text("system")? })
     }
 }
 
-/// Text that is not ASCII is percent-encoded, since clients disagree on how to read it otherwise.
 fn header_value(text: &str) -> HeaderValue {
-    let encoded: Cow<'_, str> = utf8_percent_encode(text, CONTROLS).into();
-    HeaderValue::from_str(&encoded).expect("percent-encoding leaves only visible ASCII")
+    HeaderValue::from_str(&header_safe(text)).expect("percent-encoding leaves only visible ASCII")
 }

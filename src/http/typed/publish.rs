@@ -1,15 +1,20 @@
 use axum::{
     Json,
+    http::HeaderName,
     response::{IntoResponse, Response},
 };
 use serde::Serialize;
 use utoipa::{IntoParams, ToSchema};
 
-use super::{MESSAGE_ID, TRACEPARENT, TRACKING_ID, description::Message, header_value, message_type};
+use super::{MESSAGE_ID, TRACEPARENT, TRACKING_ID, description::Message, header_value, step};
 use crate::{
     gateway::{Error, PublishOptions, Result, Shape},
     http::{body::Limit, request::Call},
 };
+
+const IDEMPOTENCY_KEY: HeaderName = HeaderName::from_static("idempotency-key");
+const ORDERING_KEY: HeaderName = HeaderName::from_static("x-messagingapi-orderingkey");
+const DELIVER_AT: HeaderName = HeaderName::from_static("x-messagingapi-deliverat");
 
 #[derive(IntoParams)]
 #[into_params(parameter_in = Header)]
@@ -20,8 +25,8 @@ struct Headers<'a> {
     /// An ordered subscription gets the messages of one key one at a time.
     #[param(rename = "X-MessagingApi-OrderingKey", max_length = 1024)]
     ordering_key: Option<&'a str>,
-    /// Holds the message back until then.
-    #[param(rename = "X-MessagingApi-DeliverAt", format = DateTime)]
+    /// Holds the message back until this RFC 3339 time.
+    #[param(rename = "X-MessagingApi-DeliverAt")]
     deliver_at: Option<&'a str>,
     /// Passed on to receivers.
     #[param(rename = "x-ms-client-tracking-id", max_length = 1024)]
@@ -52,18 +57,22 @@ pub async fn publish_batch(call: Call) -> Result<Response> {
 }
 
 async fn store(call: &Call, shape: Shape, limit: Limit) -> Result<String> {
-    let publishing = call.gateway.authorize_publish(&call.caller, &message_type(call))?;
-    let options = Headers::read(call)?.into_options()?;
+    let publishing = call.gateway.authorize_publish(&call.caller, &step(call, 1), shape)?;
+    let options = options(call)?;
     let (body, memory) = call.body(limit).await?;
-    call.gateway.publish(publishing, shape, body, memory, options).await
+    call.gateway.publish(publishing, body, memory, options).await
+}
+
+pub fn options(call: &Call) -> Result<PublishOptions> {
+    Headers::read(call)?.into_options()
 }
 
 impl<'a> Headers<'a> {
     fn read(call: &'a Call) -> Result<Self> {
         Ok(Self {
-            idempotency_key: call.header("idempotency-key")?,
-            ordering_key: call.header("x-messagingapi-orderingkey")?,
-            deliver_at: call.header("x-messagingapi-deliverat")?,
+            idempotency_key: call.header(IDEMPOTENCY_KEY)?,
+            ordering_key: call.header(ORDERING_KEY)?,
+            deliver_at: call.header(DELIVER_AT)?,
             tracking_id: call.header(TRACKING_ID)?,
             traceparent: call.header(TRACEPARENT).unwrap_or_default(),
         })

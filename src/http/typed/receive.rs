@@ -90,7 +90,7 @@ pub async fn receive(call: Call) -> Result<Response> {
     headers.insert(MESSAGE_ID, header_value(message.id()));
     let tracing = message.tracing();
     for (name, value) in [(TRACKING_ID, tracing.tracking_id), (TRACEPARENT, tracing.traceparent)] {
-        headers.extend(value.map(|value| (HeaderName::from_static(name), header_value(&value))));
+        headers.extend(value.map(|value| (name, header_value(&value))));
     }
     Ok(response)
 }
@@ -158,7 +158,7 @@ fn write_message(json: &mut String, message: &Stored, as_envelope: bool) {
         }
     }
     json.push_str(r#","message":"#);
-    if as_envelope { json.push_str(&message.envelope()) } else { json.push_str(message.data()) }
+    if as_envelope { message.write_envelope(json) } else { json.push_str(message.data()) }
 }
 
 fn wants_envelope(headers: &HeaderMap) -> bool {

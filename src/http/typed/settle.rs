@@ -52,7 +52,7 @@ pub async fn acknowledge(call: Call) -> Result<Response> {
     responses((status = 200, description = "It will be delivered again, unless that was its last delivery.")))]
 pub async fn release(call: Call) -> Result<()> {
     settle_one(&call, |query| {
-        Ok(Settlement::Release { delay_seconds: query.number("delaySeconds")?.unwrap_or(0) })
+        Ok(Settlement::Release { delay_seconds: query.number("delaySeconds")?.unwrap_or(0), detail: None })
     })
     .await
 }

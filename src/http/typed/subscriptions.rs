@@ -1,7 +1,10 @@
-use std::sync::Arc;
-
-use axum::{Json, http::StatusCode};
+use axum::{
+    Json,
+    http::{StatusCode, header},
+    response::{IntoResponse, Response},
+};
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 use utoipa::{
     PartialSchema, ToSchema,
     openapi::{ObjectBuilder, RefOr, Schema, Type},
@@ -13,6 +16,7 @@ use crate::{
     http::request::Call,
     model::{
         Name, Timestamp,
+        push::Health,
         subscription::{Patch, Settings, Start},
     },
 };
@@ -20,8 +24,11 @@ use crate::{
 #[derive(Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Subscription {
+    /// Null for a subscription to an open topic.
+    #[schema(value_type = Option<String>)]
+    message_type: Option<Name>,
     #[schema(value_type = String)]
-    message_type: Name,
+    topic: Name,
     /// `pull` or `push`.
     subscription_type: &'static str,
     #[schema(value_type = String)]
@@ -36,16 +43,22 @@ pub struct Subscription {
     dead_letters: u64,
     /// Since the oldest unsettled message was accepted.
     oldest_message_age_seconds: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    push_health: Option<Health>,
+    /// Verifies pushed deliveries. Only the answer to subscribe has it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    signing_secret: Option<String>,
     #[serde(flatten)]
     #[schema(value_type = Object)]
-    settings: Arc<Settings>,
+    settings: Map<String, Value>,
 }
 
 impl From<Status> for Subscription {
     fn from(status: Status) -> Self {
         Self {
             message_type: status.address.message_type,
-            subscription_type: "pull",
+            topic: status.address.topic,
+            subscription_type: if status.settings.push.is_some() { "push" } else { "pull" },
             name: status.address.name,
             created_at: status.created_at,
             backlog: status.backlog,
@@ -53,7 +66,9 @@ impl From<Status> for Subscription {
             locked: status.locked,
             dead_letters: status.dead_letters,
             oldest_message_age_seconds: status.oldest_age.map(|age| age.as_secs()),
-            settings: status.settings,
+            push_health: status.push_health,
+            signing_secret: None,
+            settings: status.settings.without_secrets(),
         }
     }
 }
@@ -69,6 +84,11 @@ impl PartialSchema for Subscribe {
             settings.properties.insert(
                 "startFrom".into(),
                 ObjectBuilder::new().schema_type(Type::String).description(Some(about)).into(),
+            );
+            let about = "Makes a new signing secret; the old one signs too for a day.";
+            settings.properties.insert(
+                "rotateSigningSecret".into(),
+                ObjectBuilder::new().schema_type(Type::Boolean).description(Some(about)).into(),
             );
             // A client that filled in defaults would change settings that it never meant to send.
             for property in settings.properties.values_mut() {
@@ -102,10 +122,31 @@ struct Seek {
 /// Repeating it keeps the backlog, and changes only the keys that are sent; `null` restores a default.
 #[utoipa::path(post, path = "/message/{type}/subscribe", operation_id = "subscribe", tag = "manage", request_body = Option<Subscribe>,
     responses((status = 201, description = "The subscription as it is now.", body = Subscription)))]
-pub async fn subscribe(call: Call) -> Result<(StatusCode, Json<Subscription>)> {
+pub async fn subscribe(call: Call) -> Result<Response> {
     let patch = Patch::new(call.json::<Option<_>>().await?.unwrap_or_default()).map_err(Error::invalid)?;
     let status = call.gateway.subscribe(&call.caller, Addressed::new(&call).target()?, patch).await?;
-    Ok((StatusCode::CREATED, Json(status.into())))
+    let signing = status.settings.signing.as_ref().filter(|_| status.settings.push.is_some());
+    let signing_secret = signing.map(|signing| signing.secret.clone());
+    // Logic Apps sends DELETE there when its workflow is disabled.
+    let location = signing
+        .map(|_| [(header::LOCATION, call.base_url(&call.gateway.config) + &status.address.path("webhook"))]);
+    Ok((StatusCode::CREATED, location, Json(Subscription { signing_secret, ..status.into() }))
+        .into_response())
+}
+
+/// Pause a push subscription until it is registered again
+#[utoipa::path(delete, path = "/message/{type}/webhook", operation_id = "unregisterWebhook", tag = "manage",
+    responses((status = 200, description = "The backlog is kept.")))]
+pub async fn unregister(call: Call) -> Result<()> {
+    call.gateway.unregister(&call.caller, Addressed::new(&call).target()?).await
+}
+
+pub async fn view(call: Call) -> Result<Json<Subscription>> {
+    Ok(Json(call.gateway.subscription(&call.caller, Addressed::new(&call).target()?).await?.into()))
+}
+
+pub async fn delete(call: Call) -> Result<StatusCode> {
+    unsubscribe(call).await.map(|_| StatusCode::NO_CONTENT)
 }
 
 /// Unsubscribe

@@ -7,7 +7,10 @@ use serde_json::{Number, Value};
 use utoipa::ToSchema;
 
 use super::{check_text, fold_case};
-use crate::model::json::{self, Node};
+use crate::model::{
+    Stored,
+    json::{self, Node},
+};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -78,7 +81,25 @@ enum Operands {
 use Operator::*;
 
 impl Key {
-    fn parse(key: &str) -> Result<Self, String> {
+    /// What a message has there, if that is a string, number or boolean.
+    pub fn text_in(&self, message: &Stored) -> Option<String> {
+        match self {
+            Self::Id => Some(message.id().into()),
+            Self::Type => Some(message.message_type().to_string()),
+            Self::Attribute(name) => message.attribute(name),
+            Self::Data(path) => {
+                let data = json::parse(message.data()).ok()?;
+                Some(
+                    json::scalar_text(
+                        path.iter().try_fold(data.root(), |value, key| json::member(value, key))?,
+                    )?
+                    .into_owned(),
+                )
+            }
+        }
+    }
+
+    pub fn parse(key: &str) -> Result<Self, String> {
         check_text(key)?;
         let mut steps = key.split('.');
         let first = steps.next().unwrap_or_default().to_ascii_lowercase();
@@ -90,6 +111,8 @@ impl Key {
             )),
             "id" | "eventid" => Ok(Self::Id),
             "type" | "eventtype" => Ok(Self::Type),
+            "eventtime" => Ok(Self::Attribute("time".into())),
+            "eventtypeversion" => Ok(Self::Attribute("dataversion".into())),
             "topic" => Ok(Self::Attribute("source".into())),
             _ => Ok(Self::Attribute(first)),
         }

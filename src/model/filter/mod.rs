@@ -7,7 +7,8 @@ use std::{borrow::Cow, cell::LazyCell};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use self::condition::{AdvancedFilter, Condition, Key};
+pub use self::condition::Key;
+use self::condition::{AdvancedFilter, Condition};
 use super::{
     Message,
     json::{self, Node},
@@ -16,6 +17,7 @@ use super::{
 // Event Grid's own limits.
 const MAX_CONDITIONS: usize = 25;
 const MAX_VALUES: usize = 25;
+const MAX_TYPES: usize = 500;
 const MAX_TEXT_LENGTH: usize = 512;
 
 /// A filter as its owner wrote it. It sees the CloudEvent, so `data.` is the message's root.
@@ -50,9 +52,9 @@ impl TryFrom<Definition> for Filter {
     fn try_from(definition: Definition) -> Result<Self, String> {
         let written = definition.advanced_filters.as_deref().unwrap_or_default();
         let types = definition.included_event_types.as_deref().unwrap_or_default();
-        if written.len().max(types.len()) > MAX_CONDITIONS {
+        if written.len() > MAX_CONDITIONS || types.len() > MAX_TYPES {
             return Err(format!(
-                "advancedFilters and includedEventTypes take at most {MAX_CONDITIONS} entries each"
+                "a filter takes at most {MAX_CONDITIONS} advancedFilters and {MAX_TYPES} includedEventTypes"
             ));
         }
         if written.iter().map(|filter| filter.operands().count()).sum::<usize>() > MAX_VALUES {

@@ -2,6 +2,7 @@
 
 pub mod client;
 pub mod cluster;
+pub mod endpoint;
 pub mod issuer;
 pub mod process;
 pub mod proxy;

@@ -1,0 +1,56 @@
+//! The contracts of the events that Postern publishes about itself. They carry no payloads.
+
+use serde_json::{Value, json};
+
+use super::SchemaFile;
+use crate::model::Name;
+
+pub const CONTRACT_CHANGED: &str = "postern.contract.changed.v1";
+
+pub fn files() -> impl Iterator<Item = SchemaFile> {
+    let text = json!({ "type": "string" });
+    let subscription = json!({ "system": text, "topic": text, "messageType": text, "subscription": text });
+    let mut dead_letters = subscription.clone();
+    dead_letters["reason"] =
+        json!({ "type": "string", "enum": ["rejected", "too_many_deliveries", "expired"] });
+    dead_letters["count"] = json!({ "type": "integer", "description": "How many were created together." });
+    let change = json!({ "messageType": text, "change": { "type": "string", "enum": ["added", "changed", "removed"] } });
+    let events = [
+        ("postern.deadletter.created.v1", "A subscription gave up on messages.", dead_letters),
+        ("postern.subscription.created.v1", "A subscription was created.", subscription.clone()),
+        ("postern.subscription.removed.v1", "A subscription was removed.", subscription.clone()),
+        ("postern.subscription.expired.v1", "A subscription reached its expiresAt.", subscription.clone()),
+        ("postern.subscription.failing.v1", "A push subscription's endpoint keeps failing.", subscription),
+        (CONTRACT_CHANGED, "A reload added, changed or removed a message type.", change),
+    ];
+    events.into_iter().map(|(name, description, data)| SchemaFile {
+        path: format!("(built in) {name}").into(),
+        relative_path: format!("{name}.json"),
+        name: Name::trusted(name),
+        is_type: true,
+        text: schema(description, &data).to_string(),
+    })
+}
+
+fn schema(description: &str, data: &Value) -> Value {
+    let object = |properties: &Value, optional: &str| {
+        let required: Vec<_> = properties
+            .as_object()
+            .into_iter()
+            .flatten()
+            .map(|(key, _)| key)
+            .filter(|key| *key != optional)
+            .collect();
+        json!({ "type": "object", "required": required, "properties": properties })
+    };
+    let text = json!({ "type": "string" });
+    let metadata = json!({ "id": text, "type": text, "source": text, "time": { "type": "string", "format": "date-time" } });
+    // A subscription to an open topic has no message type.
+    let optional = if data.get("topic").is_some() { "messageType" } else { "" };
+    let mut schema =
+        object(&json!({ "metadata": object(&metadata, ""), "data": object(data, optional) }), "");
+    schema["description"] = description.into();
+    // Several gateways may publish the same event from the outbox.
+    schema["x-deduplicate"] = true.into();
+    schema
+}

@@ -1,0 +1,270 @@
+//! Where and how a subscription's messages are pushed.
+
+use std::collections::BTreeMap;
+
+use base64::{Engine, engine::general_purpose::STANDARD};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use url::Url;
+use utoipa::ToSchema;
+
+use super::{
+    Timestamp,
+    destination::{Destination, Handler},
+    filter::Key,
+    subscription::within,
+};
+
+const MAX_HEADERS: usize = 10;
+const MAX_HEADER_BYTES: usize = 4096;
+const RESERVED_PREFIXES: [&str; 5] = ["aeg-", "webhook-", "content-", "x-messagingapi-", "proxy-"];
+const RESERVED_HEADERS: [&str; 8] =
+    ["host", "connection", "transfer-encoding", "upgrade", "te", "trailer", "expect", "keep-alive"];
+const OLD_SECRET_SECONDS: u32 = 86_400;
+const HIDDEN: &str = "…";
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
+pub struct Push {
+    pub handler: Handler,
+    /// For a webhook or an Azure Function.
+    pub url: Option<String>,
+    /// For the other Azure handlers.
+    pub connection_string: Option<String>,
+    /// The queue, topic, hub or hybrid connection, unless the connection string names it.
+    pub entity: Option<String>,
+    /// By default the bare message, or on an open topic the schema that it was published in.
+    pub format: Option<Format>,
+    /// Each a string, or `{"from": "data.id"}`. Service Bus and Event Hubs get them as properties.
+    #[schema(value_type = Object)]
+    pub headers: BTreeMap<String, Property>,
+    /// Presents a bearer token from this client-credentials grant.
+    pub oauth: Option<OAuth>,
+    /// More than one makes the body an array.
+    pub max_batch_messages: u32,
+    pub max_batch_kilobytes: u32,
+    pub max_concurrency: u32,
+    /// Requests a second.
+    pub max_rate: Option<u32>,
+    /// The rest of the retry schedule scales with it.
+    pub first_retry_seconds: u32,
+    pub timeout_seconds: u32,
+    /// Only in the settings.
+    #[schema(ignore)]
+    pub operator: Option<OperatorOptions>,
+    /// Its owner has sent `DELETE` to its `Location`, so registering again resumes it.
+    #[schema(ignore)]
+    pub unregistered: bool,
+}
+
+/// What only a subscription declared in the settings can have. Having it also lifts the address guard.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
+pub struct OperatorOptions {
+    pub skip_validation: bool,
+    pub retry_only_connection_failures: bool,
+    pub dead_letter_folder: Option<String>,
+    /// A storage account's connection string, and a queue in it.
+    pub dead_letter_queue: Option<(String, String)>,
+    pub routing_log: Option<RoutingLog>,
+}
+
+/// Writes what the Qualitas emulator writes to its queues, in place of the event.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct RoutingLog {
+    /// Each event type, and an endpoint that takes it.
+    pub routes: Vec<(String, String)>,
+    pub only_unrouted: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+#[schema(as = PushFormat)]
+pub enum Format {
+    Message,
+    #[serde(alias = "cloud_events")]
+    CloudEvents,
+    #[serde(alias = "event_grid")]
+    EventGrid,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(untagged, deny_unknown_fields, expecting = "expected a string, or {\"from\": \"data.id\"}")]
+pub enum Property {
+    Static(String),
+    Dynamic { from: String },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct OAuth {
+    pub token_url: String,
+    pub client_id: String,
+    pub client_secret: String,
+    pub scope: Option<String>,
+}
+
+impl Default for Push {
+    fn default() -> Self {
+        Self {
+            handler: Handler::Webhook,
+            url: None,
+            connection_string: None,
+            entity: None,
+            format: None,
+            headers: BTreeMap::new(),
+            oauth: None,
+            max_batch_messages: 1,
+            max_batch_kilobytes: 1024,
+            max_concurrency: 16,
+            max_rate: None,
+            first_retry_seconds: 10,
+            timeout_seconds: 30,
+            operator: None,
+            unregistered: false,
+        }
+    }
+}
+
+impl Push {
+    pub fn destination(&self) -> Result<Destination, String> {
+        Destination::new(
+            self.handler,
+            self.url.as_deref(),
+            self.connection_string.as_deref(),
+            self.entity.as_deref(),
+        )
+    }
+
+    /// Every URL that pushing would call.
+    pub fn urls(&self) -> Result<Vec<Url>, String> {
+        let token_url = self
+            .oauth
+            .as_ref()
+            .map(|oauth| Url::parse(&oauth.token_url).map_err(|error| format!("oauth.tokenUrl: {error}")));
+        std::iter::once(self.destination().map(|destination| destination.url)).chain(token_url).collect()
+    }
+
+    /// Its messages never quote a value, since any of them may be a secret.
+    pub fn check(&self) -> Result<(), String> {
+        self.urls()?;
+        let takes_batches = matches!(self.handler, Handler::Webhook | Handler::AzureFunction);
+        within("maxBatchMessages", self.max_batch_messages, 1..=if takes_batches { 5000 } else { 1 })?;
+        within("maxBatchKilobytes", self.max_batch_kilobytes, 1..=1024)?;
+        within("maxConcurrency", self.max_concurrency, 1..=256)?;
+        within("maxRate", self.max_rate.unwrap_or(1), 1..=1_000_000)?;
+        within("firstRetrySeconds", self.first_retry_seconds, 1..=120)?;
+        within("timeoutSeconds", self.timeout_seconds, 1..=240)?;
+        if self.headers.len() > MAX_HEADERS {
+            return Err(format!("headers takes at most {MAX_HEADERS}"));
+        }
+        self.headers.iter().try_for_each(|(name, value)| {
+            check_header(name, value).map_err(|problem| format!("headers: {name:?} {problem}"))
+        })
+    }
+
+    /// As it may be listed. A URL's path can be as secret as its query.
+    pub fn without_secrets(&self) -> Value {
+        let origin = |url: &str| {
+            Url::parse(url)
+                .map_or(HIDDEN.into(), |url| format!("{}/{HIDDEN}", url.origin().ascii_serialization()))
+        };
+        let mut listed = self.clone();
+        listed.url = self.destination().ok().map(|destination| origin(destination.url.as_str()));
+        listed.connection_string = listed.connection_string.map(|_| HIDDEN.into());
+        listed
+            .headers
+            .values_mut()
+            .filter(|value| matches!(value, Property::Static(_)))
+            .for_each(|value| *value = Property::Static(HIDDEN.into()));
+        listed.oauth = listed.oauth.map(|oauth| OAuth {
+            token_url: origin(&oauth.token_url),
+            client_secret: HIDDEN.into(),
+            ..oauth
+        });
+        let mut listed = json!(listed);
+        listed.as_object_mut().into_iter().for_each(|keys| {
+            keys.retain(|key, value| !value.is_null() && key != "operator" && key != "unregistered")
+        });
+        listed
+    }
+}
+
+fn check_header(name: &str, value: &Property) -> Result<(), String> {
+    let name = name.to_ascii_lowercase();
+    if !(1..=100).contains(&name.len())
+        || !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte))
+    {
+        return Err("is not a header's name".into());
+    }
+    if RESERVED_HEADERS.contains(&name.as_str())
+        || RESERVED_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
+    {
+        return Err("is set by Postern".into());
+    }
+    match value {
+        Property::Dynamic { from } => Key::parse(from).map(drop),
+        Property::Static(text) if text.len() > MAX_HEADER_BYTES || text.contains(char::is_control) => {
+            Err(format!("takes at most {MAX_HEADER_BYTES} bytes, and no control character"))
+        }
+        Property::Static(_) => Ok(()),
+    }
+}
+
+/// A subscription's Standard Webhooks secrets. After a rotation the old one signs too, for a day.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Signing {
+    pub secret: String,
+    pub old: Option<(String, Timestamp)>,
+}
+
+impl Signing {
+    pub fn after(previous: Option<Self>, now: Timestamp) -> Self {
+        let old = previous.map(|previous| (previous.secret, now.plus_seconds(OLD_SECRET_SECONDS)));
+        Self { secret: format!("whsec_{}", STANDARD.encode(rand::random::<[u8; 32]>())), old }
+    }
+
+    pub fn keys(&self, now: Timestamp) -> impl Iterator<Item = Vec<u8>> {
+        let old = self.old.iter().filter(move |(_, until)| now < *until).map(|(secret, _)| secret);
+        std::iter::once(&self.secret)
+            .chain(old)
+            .filter_map(|secret| STANDARD.decode(secret.strip_prefix("whsec_")?).ok())
+    }
+}
+
+/// How pushing is going, for the subscription's owner.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+#[schema(as = PushHealth)]
+pub struct Health {
+    pub state: State,
+    /// The newest first.
+    pub recent_failures: Vec<Failure>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+#[schema(as = PushState)]
+pub enum State {
+    #[default]
+    Starting,
+    /// The endpoint has not consented yet, and messages wait.
+    AwaitingValidation,
+    Active,
+    /// The endpoint is being probed with one message at a time.
+    Failing,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+#[schema(as = PushFailure)]
+pub struct Failure {
+    #[schema(value_type = String, format = DateTime)]
+    pub at: Timestamp,
+    pub message_id: Option<String>,
+    /// Null if there was no answer.
+    pub status: Option<u16>,
+    /// The start of the answer, or why there was none.
+    pub response: String,
+}

@@ -1,0 +1,284 @@
+//! Pushes one subscription: receive, send, settle. A failing endpoint gets one message at a time, so
+//! the rest of its backlog stays in the log with its attempts unspent.
+
+use std::{num::NonZeroU32, sync::Arc, time::Duration};
+
+use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
+use parking_lot::Mutex;
+use reqwest::Request;
+use tokio::{
+    sync::{Notify, OwnedSemaphorePermit, Semaphore},
+    time::{Instant, sleep, sleep_until},
+};
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+
+use super::{
+    Push,
+    sender::Outcome,
+    standing::{Standing, retry_delay},
+};
+use crate::{
+    gateway::{self, Delivery, Received, Settlement},
+    model::{
+        destination::{Destination, Handler},
+        push::{self, State},
+        subscription::{Address, Settings},
+    },
+    store::{Pushed, SubscriptionId},
+};
+
+pub(super) const PAUSE: Duration = Duration::from_secs(1);
+const SETTLE_ATTEMPTS: usize = 5;
+
+pub struct Pusher {
+    pub shared: Arc<Push>,
+    pub id: SubscriptionId,
+    pub address: Address,
+    pub settings: Arc<Settings>,
+    pub push: push::Push,
+    pub destination: Destination,
+    pub standing: Mutex<Standing>,
+    /// The delivery identity's token, and when to get a new one.
+    pub bearer: Mutex<Option<(String, Instant)>>,
+    slots: Arc<Semaphore>,
+    rate: Option<DefaultDirectRateLimiter>,
+    /// The endpoint is to be left alone, so a receive that is waiting must not deliver.
+    back_off: Notify,
+    tasks: TaskTracker,
+}
+
+impl Pusher {
+    pub fn new(
+        shared: Arc<Push>,
+        Pushed { id, address, settings }: Pushed,
+        tasks: TaskTracker,
+    ) -> Option<Arc<Self>> {
+        let push = settings.push.clone()?;
+        // Timers are a millisecond apart, so a high rate needs a small burst.
+        let quota = |rate: NonZeroU32| {
+            Quota::per_second(rate).allow_burst(NonZeroU32::MIN.saturating_add(rate.get() / 200))
+        };
+        Some(Arc::new(Self {
+            destination: push.destination().ok()?,
+            slots: Semaphore::new(push.max_concurrency as usize).into(),
+            rate: push.max_rate.and_then(NonZeroU32::new).map(|rate| RateLimiter::direct(quota(rate))),
+            settings: settings.into(),
+            standing: Standing::new().into(),
+            bearer: None.into(),
+            back_off: Notify::new(),
+            shared,
+            id,
+            address,
+            push,
+            tasks,
+        }))
+    }
+
+    pub async fn run(self: Arc<Self>, stop: CancellationToken) {
+        let deliver = async {
+            let endpoint = self.obtain_consent().await;
+            tokio::join!(self.export_dead_letters(endpoint.exported_through), async {
+                loop {
+                    if self.round().await.is_err() {
+                        sleep(PAUSE).await;
+                    }
+                }
+            })
+        };
+        stop.run_until_cancelled(async { tokio::join!(deliver, self.keep_health()) }).await;
+    }
+
+    pub async fn send(&self, request: Request) -> Outcome {
+        self.shared
+            .sender
+            .send(
+                request,
+                self.push.operator.is_some(),
+                Duration::from_secs(self.push.timeout_seconds.into()),
+            )
+            .await
+    }
+
+    /// Notes a failure for the owner, and holds the endpoint back if it has failed too often or asked for that.
+    pub fn count_failure(&self, message_id: Option<&str>, outcome: &Outcome) {
+        let mut standing = self.standing.lock();
+        standing.note(self.shared.gateway.now(), message_id, outcome);
+        if standing.failed(outcome, self.push.first_retry_seconds) {
+            self.back_off.notify_waiters();
+        }
+    }
+
+    async fn round(self: &Arc<Self>) -> gateway::Result<()> {
+        let mut free = vec![self.slot().await];
+        let back_off = self.back_off.notified();
+        let (not_before, is_probe) = {
+            let standing = self.standing.lock();
+            (standing.not_before, standing.is_failing())
+        };
+        if not_before > Instant::now() {
+            sleep_until(not_before).await;
+            return Ok(());
+        }
+        // Before any message is taken, so that the token endpoint's failures cost no attempts.
+        if !self.refresh_bearer().await {
+            sleep(PAUSE).await;
+            return Ok(());
+        }
+        let most =
+            if is_probe { 1 } else { self.push.max_rate.map_or(usize::MAX, |rate| rate as usize / 10) };
+        free.extend(
+            std::iter::from_fn(|| self.slots.clone().try_acquire_owned().ok()).take(most.saturating_sub(1)),
+        );
+
+        let messages = if is_probe { 1 } else { free.len() * self.push.max_batch_messages as usize };
+        let receive = self.shared.gateway.receive_to_push(
+            &self.address,
+            &self.settings,
+            messages,
+            free.len() * self.batch_bytes(),
+        );
+        let Received { deliveries, memory } = tokio::select! {
+            biased;
+            () = back_off => return Ok(()),
+            received = receive => received?,
+        };
+        // In a task, so that what has been locked goes out even if this pusher is stopped.
+        let sending = self.tasks.spawn(self.clone().send_all(deliveries, free, Arc::new(memory), is_probe));
+        _ = sending.await;
+        Ok(())
+    }
+
+    async fn send_all(
+        self: Arc<Self>,
+        deliveries: Vec<Delivery>,
+        mut free: Vec<OwnedSemaphorePermit>,
+        memory: Arc<gateway::Reservation>,
+        is_probe: bool,
+    ) {
+        for batch in self.batches(deliveries) {
+            let slot = match free.pop() {
+                Some(slot) => slot,
+                None => self.slot().await,
+            };
+            if let Some(rate) = &self.rate {
+                rate.until_ready().await;
+            }
+            let (pusher, memory) = (self.clone(), memory.clone());
+            let attempt = self.tasks.spawn(async move {
+                let how = pusher.attempt(&batch).await;
+                drop((slot, memory));
+                pusher.settle(&batch, how).await;
+            });
+            if is_probe {
+                _ = attempt.await;
+            }
+        }
+    }
+
+    async fn slot(&self) -> OwnedSemaphorePermit {
+        self.slots.clone().acquire_owned().await.expect("the semaphore is never closed")
+    }
+
+    fn batch_bytes(&self) -> usize {
+        self.push.max_batch_kilobytes as usize * 1024
+    }
+
+    /// A message over the size goes alone, and one request has one format.
+    fn batches(&self, deliveries: Vec<Delivery>) -> Vec<Vec<Delivery>> {
+        let (mut batches, mut bytes): (Vec<Vec<Delivery>>, usize) = (Vec::new(), 0);
+        for delivery in deliveries {
+            bytes += delivery.message.bytes();
+            let has_room = |batch: &&mut Vec<Delivery>| {
+                batch.len() < self.push.max_batch_messages as usize
+                    && bytes <= self.batch_bytes()
+                    && self.format_of(&batch[0].message) == self.format_of(&delivery.message)
+            };
+            match batches.last_mut().filter(has_room) {
+                Some(batch) => batch.push(delivery),
+                None => {
+                    bytes = delivery.message.bytes();
+                    batches.push(vec![delivery]);
+                }
+            }
+        }
+        batches
+    }
+
+    async fn attempt(&self, batch: &[Delivery]) -> Settlement {
+        let Some(outcome) = self
+            .deliver(batch)
+            .await
+            .filter(|outcome| !outcome.as_ref().is_ok_and(|answer| answer.is_success()))
+        else {
+            self.standing.lock().responded();
+            return Settlement::Acknowledge;
+        };
+        let (id, status) = (Some(batch[0].message.id()), outcome.as_ref().ok().map(|answer| answer.status));
+        let detail = Some(
+            outcome
+                .as_ref()
+                .map_or_else(|none| none.cause.replace('\0', ""), |answer| format!("HTTP {}", answer.status)),
+        );
+        if status == Some(401) {
+            *self.bearer.lock() = None;
+        }
+        if self.is_final(&outcome) {
+            let mut standing = self.standing.lock();
+            standing.note(self.shared.gateway.now(), id, &outcome);
+            standing.responded();
+            return Settlement::Reject { detail };
+        }
+        self.count_failure(id, &outcome);
+        let attempts = batch.iter().map(|delivery| delivery.delivery_count).min().unwrap_or(1);
+        Settlement::Release {
+            delay_seconds: retry_delay(attempts, &outcome, self.push.first_retry_seconds),
+            detail,
+        }
+    }
+
+    /// Event Grid's statuses that no retry would change.
+    fn is_final(&self, outcome: &Outcome) -> bool {
+        let only_connections =
+            self.push.operator.as_ref().is_some_and(|operator| operator.retry_only_connection_failures);
+        match outcome {
+            Ok(answer) => {
+                only_connections
+                    || matches!(
+                        (answer.status, self.push.handler),
+                        (400 | 403 | 413, _) | (401, Handler::Webhook)
+                    )
+            }
+            Err(none) => only_connections && none.is_timeout,
+        }
+    }
+
+    /// If it never gets through, the lock runs out and the message is sent again.
+    async fn settle(&self, batch: &[Delivery], how: Settlement) {
+        for _ in 0..SETTLE_ATTEMPTS {
+            if self.shared.gateway.settle_pushed(&self.address, batch, how.clone()).await.is_ok() {
+                return;
+            }
+            sleep(PAUSE).await;
+        }
+    }
+
+    async fn keep_health(&self) {
+        let mut was_failing = false;
+        loop {
+            sleep(PAUSE / 2).await;
+            let changed = {
+                let mut standing = self.standing.lock();
+                std::mem::take(&mut standing.unsaved).then(|| standing.health.clone())
+            };
+            let Some(health) = changed else { continue };
+            let is_failing = health.state == State::Failing;
+            if is_failing && !was_failing {
+                tracing::warn!(subscription = %self.address, "the endpoint keeps failing, and is being probed");
+                _ = self.shared.store.announce_failing(self.id).await;
+            }
+            was_failing = is_failing;
+            let is_saved = self.shared.store.save_push_health(self.id, &health).await.is_ok();
+            self.standing.lock().unsaved |= !is_saved;
+        }
+    }
+}

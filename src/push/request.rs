@@ -1,0 +1,243 @@
+//! What a delivery looks like: its body, its headers, and its proof of origin.
+
+use std::time::Duration;
+
+use aws_lc_rs::hmac;
+use base64::{Engine, engine::general_purpose::STANDARD};
+use reqwest::{
+    Method, Request,
+    header::{HeaderName, HeaderValue},
+};
+use serde_json::Value;
+use siphasher::sip128::{Hasher128, SipHasher13};
+use tokio::time::Instant;
+use url::Url;
+
+use super::{azure, export, pusher::Pusher, sender::Outcome};
+use crate::{
+    gateway::Delivery,
+    model::{
+        Stored,
+        destination::Handler,
+        event::Schema,
+        filter::Key,
+        push::{Format, Property},
+        text::header_safe,
+    },
+};
+
+pub(super) const JSON: &str = "application/json; charset=utf-8";
+
+pub(super) fn set(request: &mut Request, name: &str, value: &str) {
+    if let (Ok(name), Ok(value)) = (HeaderName::try_from(name), HeaderValue::from_str(&header_safe(value))) {
+        request.headers_mut().insert(name, value);
+    }
+}
+
+impl Pusher {
+    /// `None` if there is nothing to send for it.
+    pub async fn deliver(&self, batch: &[Delivery]) -> Option<Outcome> {
+        let (first, sender) = (&batch[0], |request| self.send(request));
+        if let Some(log) = self.push.operator.as_ref().and_then(|operator| operator.routing_log.as_ref()) {
+            return Some(
+                azure::enqueue(&self.destination, &export::routing_record(log, &first.message)?, sender)
+                    .await,
+            );
+        }
+        let format = self.format_of(&first.message);
+        Some(match self.push.handler {
+            Handler::StorageQueue => {
+                azure::enqueue(&self.destination, &STANDARD.encode(render(&first.message, format)), sender)
+                    .await
+            }
+            Handler::ServiceBus | Handler::EventHub => {
+                let properties =
+                    self.event_grid_headers(first).into_iter().chain(self.properties(Some(&first.message)));
+                self.send(azure::broker_message(
+                    &self.destination,
+                    &delivery_id(batch),
+                    &render(&first.message, format),
+                    properties,
+                ))
+                .await
+            }
+            Handler::Webhook | Handler::AzureFunction | Handler::Relay => {
+                self.send(self.notification(batch, format)).await
+            }
+        })
+    }
+
+    /// `None` where each event goes out in the schema that it came in.
+    pub fn fixed_format(&self) -> Option<Format> {
+        let topic = &self.shared.gateway.config.topics[&self.address.topic];
+        let default = match (&self.address.message_type, self.push.handler) {
+            (None, _) => topic.output_schema.or(topic.input_schema).map(format_for),
+            // The trigger binds only Event Grid's two schemas.
+            (_, Handler::AzureFunction) => Some(Format::EventGrid),
+            _ => Some(Format::Message),
+        };
+        self.push.format.or(default)
+    }
+
+    pub fn format_of(&self, message: &Stored) -> Format {
+        self.fixed_format().unwrap_or_else(|| format_for(message.schema()))
+    }
+
+    /// A request to the endpoint with the owner's headers and our identity.
+    pub fn request(&self, method: Method, message: Option<&Stored>) -> Request {
+        let mut request = Request::new(method, self.destination.url.clone());
+        self.properties(message).for_each(|(name, value)| set(&mut request, name, &value));
+        if let Some((token, _)) = &*self.bearer.lock() {
+            set(&mut request, "authorization", &format!("Bearer {token}"));
+        }
+        request
+    }
+
+    pub fn origin(&self) -> &str {
+        let config = &self.shared.gateway.config;
+        config
+            .push
+            .origin
+            .as_deref()
+            .or(config.public_url.as_ref().and_then(Url::host_str))
+            .unwrap_or("postern")
+    }
+
+    /// Standard Webhooks: the id, the time and the body, signed with each live secret.
+    pub fn sign_and_attach(&self, request: &mut Request, id: &str, body: String) {
+        let now = self.shared.gateway.now();
+        let seconds = now.to_utc().timestamp().to_string();
+        let sign = |key: Vec<u8>| {
+            let mut context = hmac::Context::with_key(&hmac::Key::new(hmac::HMAC_SHA256, &key));
+            [id, ".", &seconds, ".", &body].iter().for_each(|part| context.update(part.as_bytes()));
+            format!("v1,{}", STANDARD.encode(context.sign()))
+        };
+        let signatures: Vec<_> =
+            self.settings.signing.iter().flat_map(|signing| signing.keys(now)).map(sign).collect();
+        set(request, "webhook-id", id);
+        set(request, "webhook-timestamp", &seconds);
+        set(request, "webhook-signature", &signatures.join(" "));
+        *request.body_mut() = Some(body.into());
+    }
+
+    /// Returns whether there is a token to present, or none is needed.
+    pub async fn refresh_bearer(&self) -> bool {
+        let Some(oauth) = &self.push.oauth else { return true };
+        if self.bearer.lock().as_ref().is_some_and(|(_, renew_at)| Instant::now() < *renew_at) {
+            return true;
+        }
+        let Ok(url) = oauth.token_url.parse() else { return false };
+        let mut request = Request::new(Method::POST, url);
+        let scope =
+            oauth.scope.as_ref().map_or(String::new(), |scope| format!("&scope={}", azure::encode(scope)));
+        *request.body_mut() = Some(format!("grant_type=client_credentials{scope}").into());
+        // Basic is the one way of sending these that RFC 6749 obliges every server to take.
+        let [id, secret] = [&oauth.client_id, &oauth.client_secret].map(|text| azure::encode(text));
+        set(&mut request, "authorization", &format!("Basic {}", STANDARD.encode(format!("{id}:{secret}"))));
+        set(&mut request, "content-type", "application/x-www-form-urlencoded");
+
+        let mut outcome = self.send(request).await;
+        if let Some(answer) = outcome.as_mut().ok().filter(|answer| answer.is_success()) {
+            let grant: Value = serde_json::from_slice(&std::mem::replace(
+                &mut answer.body,
+                b"the token endpoint gave no access_token".into(),
+            ))
+            .unwrap_or_default();
+            if let Some(token) = grant["access_token"].as_str() {
+                // Entra's first endpoint gives the lifetime as text.
+                let seconds = grant["expires_in"]
+                    .as_u64()
+                    .or_else(|| grant["expires_in"].as_str()?.parse().ok())
+                    .unwrap_or(300);
+                *self.bearer.lock() =
+                    Some((token.into(), Instant::now() + Duration::from_secs(seconds.min(86_400) / 2)));
+                return true;
+            }
+        }
+        self.count_failure(None, &outcome);
+        false
+    }
+
+    fn notification(&self, batch: &[Delivery], format: Format) -> Request {
+        let (first, is_batched) = (&batch[0], self.push.max_batch_messages > 1);
+        let only = Some(&first.message).filter(|_| batch.len() == 1);
+        let mut request = self.request(Method::POST, only);
+        self.event_grid_headers(first).iter().for_each(|(name, value)| set(&mut request, name, value));
+        if let Some(message) = only {
+            let tracing = message.tracing();
+            set(&mut request, "x-messagingapi-messageid", message.id());
+            set(&mut request, "x-messagingapi-deliverycount", &first.delivery_count.to_string());
+            tracing.tracking_id.iter().for_each(|id| set(&mut request, "x-ms-client-tracking-id", id));
+            tracing.traceparent.iter().for_each(|parent| set(&mut request, "traceparent", parent));
+        }
+        let content_type = match format {
+            Format::CloudEvents if is_batched => "application/cloudevents-batch+json; charset=utf-8",
+            Format::CloudEvents => "application/cloudevents+json; charset=utf-8",
+            _ => JSON,
+        };
+        set(&mut request, "content-type", content_type);
+        if format == Format::CloudEvents {
+            // Azure sends the first, and the specification asks for the second.
+            ["origin", "webhook-request-origin"]
+                .iter()
+                .for_each(|name| set(&mut request, name, self.origin()));
+        }
+        if self.push.handler == Handler::Relay {
+            set(&mut request, "servicebusauthorization", &azure::shared_access_signature(&self.destination));
+        }
+        let body =
+            batch.iter().map(|delivery| render(&delivery.message, format)).collect::<Vec<_>>().join(",");
+        self.sign_and_attach(
+            &mut request,
+            &delivery_id(batch),
+            if is_batched || format == Format::EventGrid { format!("[{body}]") } else { body },
+        );
+        request
+    }
+
+    fn event_grid_headers(&self, delivery: &Delivery) -> [(&str, String); 5] {
+        let is_versioned = delivery.message.schema() == Schema::EventGrid;
+        [
+            ("aeg-event-type", "Notification".into()),
+            ("aeg-subscription-name", self.address.name.to_ascii_uppercase()),
+            ("aeg-delivery-count", (delivery.delivery_count - 1).to_string()),
+            (
+                "aeg-data-version",
+                is_versioned.then(|| delivery.message.attribute("dataversion")).flatten().unwrap_or_default(),
+            ),
+            ("aeg-metadata-version", "1".into()),
+        ]
+    }
+
+    fn properties<'a>(&'a self, message: Option<&'a Stored>) -> impl Iterator<Item = (&'a str, String)> {
+        self.push.headers.iter().filter_map(move |(name, property)| match property {
+            Property::Static(text) => Some((name.as_str(), text.clone())),
+            Property::Dynamic { from } => Some((name.as_str(), Key::parse(from).ok()?.text_in(message?)?)),
+        })
+    }
+}
+
+fn format_for(schema: Schema) -> Format {
+    if schema == Schema::EventGrid { Format::EventGrid } else { Format::CloudEvents }
+}
+
+pub(super) fn render(message: &Stored, format: Format) -> String {
+    match format {
+        Format::Message if message.data().is_empty() => "null".into(),
+        Format::Message => message.data().into(),
+        Format::CloudEvents => message.envelope(),
+        Format::EventGrid => message.as_event_grid(),
+    }
+}
+
+/// The same on every retry, and different for two messages to which publishers gave one id.
+fn delivery_id(batch: &[Delivery]) -> String {
+    let mut hasher = SipHasher13::new();
+    for Delivery { message, .. } in batch {
+        std::hash::Hash::hash(
+            &(message.accepted_at().0, message.id(), message.attributes_json(), message.data()),
+            &mut hasher,
+        );
+    }
+    format!("msg_{:032x}", hasher.finish128().as_u128())
+}

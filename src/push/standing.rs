@@ -1,0 +1,86 @@
+//! How an endpoint has been doing, and when to try it, or one of its messages, again.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::sender::Outcome;
+use crate::model::{
+    Timestamp,
+    push::{Failure, Health, State},
+    text::excerpt,
+};
+
+/// Event Grid's gaps between attempts, in seconds; the last repeats.
+const SCHEDULE: [u32; 10] = [10, 30, 60, 300, 600, 1800, 3600, 10_800, 21_600, 43_200];
+const FAILURES_BEFORE_PROBING: u32 = 5;
+const KEPT_FAILURES: usize = 20;
+const KEPT_CHARACTERS: usize = 500;
+
+pub struct Standing {
+    pub health: Health,
+    /// The health has not been saved since it last changed.
+    pub unsaved: bool,
+    pub not_before: Instant,
+    failures_in_a_row: u32,
+}
+
+impl Standing {
+    pub fn new() -> Self {
+        Self { health: Health::default(), unsaved: false, not_before: Instant::now(), failures_in_a_row: 0 }
+    }
+
+    pub fn is_failing(&self) -> bool {
+        self.health.state == State::Failing
+    }
+
+    pub fn enter(&mut self, state: State) {
+        self.unsaved |= std::mem::replace(&mut self.health.state, state) != state;
+    }
+
+    /// The endpoint is up, whatever it thought of the message.
+    pub fn responded(&mut self) {
+        self.failures_in_a_row = 0;
+        self.enter(State::Active);
+    }
+
+    pub fn note(&mut self, at: Timestamp, message_id: Option<&str>, outcome: &Outcome) {
+        let (status, text) = match outcome {
+            Ok(answer) => (Some(answer.status), String::from_utf8_lossy(&answer.body)),
+            Err(none) => (None, none.cause.as_str().into()),
+        };
+        let response = excerpt(&text, KEPT_CHARACTERS).replace(char::is_control, " ");
+        self.health
+            .recent_failures
+            .insert(0, Failure { at, message_id: message_id.map(Into::into), status, response });
+        self.health.recent_failures.truncate(KEPT_FAILURES);
+        self.unsaved = true;
+    }
+
+    /// Returns whether the endpoint is to be left alone for a while.
+    pub fn failed(&mut self, outcome: &Outcome, first_retry_seconds: u32) -> bool {
+        self.failures_in_a_row += 1;
+        if self.failures_in_a_row >= FAILURES_BEFORE_PROBING {
+            self.enter(State::Failing);
+        }
+        let asked = outcome.as_ref().ok().and_then(|answer| answer.retry_after_seconds()).unwrap_or(0);
+        let pause = asked.max(if self.is_failing() { first_retry_seconds } else { 0 });
+        self.not_before = self.not_before.max(Instant::now() + Duration::from_secs(pause.into()));
+        pause > 0
+    }
+}
+
+/// Seconds until a message's next attempt, with up to a tenth more as jitter.
+pub fn retry_delay(attempts: u32, outcome: &Outcome, first_retry_seconds: u32) -> u32 {
+    let answer = outcome.as_ref().ok();
+    let least = match answer.map(|answer| answer.status) {
+        Some(408) => 120,
+        Some(503) => 30,
+        _ => 0,
+    };
+    let scheduled = SCHEDULE[(attempts as usize).clamp(1, SCHEDULE.len()) - 1].max(least)
+        * first_retry_seconds
+        / SCHEDULE[0];
+    let delay = scheduled.max(answer.and_then(|answer| answer.retry_after_seconds()).unwrap_or(0));
+    delay + rand::random_range(0..=delay / 10)
+}

@@ -1,0 +1,86 @@
+use axum::{Json, response::IntoResponse};
+
+use crate::{
+    push::LOOPBACK,
+    support::{
+        client::{Call, http},
+        endpoint::{Endpoint, status},
+        *,
+    },
+};
+
+async fn is_in_state(client: &Client, state: &str) {
+    until(&format!("the state is {state}"), async || client.status().await["pushHealth"]["state"] == state)
+        .await;
+}
+
+#[tokio::test]
+async fn an_endpoint_that_starts_later_is_validated_then() {
+    let (world, port) = (World::with(LOOPBACK).await, cluster::free_port());
+    let client = world
+        .subscriber(json!({ "push": { "url": format!("http://127.0.0.1:{port}"), "format": "eventGrid" } }))
+        .await;
+    client.publish(note(1)).await;
+    is_in_state(&client, "awaitingValidation").await;
+
+    let endpoint = Endpoint::at(port).await;
+    endpoint.answer(|seen| {
+        Some(Json(json!({ "ValidationResponse": seen.json()[0]["data"]["validationCode"] })).into_response())
+    });
+    let seen = endpoint.gets(2).await;
+    assert_eq!(
+        [seen[0].header("aeg-event-type"), seen[1].header("aeg-event-type")],
+        ["SubscriptionValidation", "Notification"]
+    );
+    assert_eq!([&seen[1].json()[0]["eventType"], &seen[1].json()[0]["data"]], [&json!(ANY), &note(1)]);
+    assert_eq!(seen[1].header("aeg-delivery-count"), "0");
+    is_in_state(&client, "active").await;
+}
+
+#[tokio::test]
+async fn a_person_can_validate_by_url_and_consent_is_for_one_destination() {
+    let (world, first, second) =
+        (World::with(LOOPBACK).await, Endpoint::start().await, Endpoint::start().await);
+    let client = world.subscriber(json!({ "push": { "url": first.url, "format": "eventGrid" } })).await;
+    client.publish(note(1)).await;
+    let url = first.gets(1).await[0].json()[0]["data"]["validationUrl"].as_str().unwrap().to_owned();
+    is_in_state(&client, "awaitingValidation").await;
+    http().get(format!("{}/validate?id={}", world.gateway.url, uuid::Uuid::new_v4())).call().await.is(404);
+    assert_eq!(first.seen().len(), 1);
+    http().get(&url).call().await.is(200);
+    assert_eq!(first.gets(2).await[1].id(), "1");
+
+    client.subscribe(json!({ "push": { "url": second.url, "format": "eventGrid" } })).await;
+    client.publish(note(2)).await;
+    assert_eq!(second.gets(1).await[0].header("aeg-event-type"), "SubscriptionValidation");
+    http().get(&url).call().await.is(404);
+    assert_eq!(client.status().await["backlog"], 1);
+}
+
+#[tokio::test]
+async fn cloud_events_need_the_allowed_origin_header() {
+    let (world, endpoint) = (
+        World::with(&format!("{LOOPBACK}\norigin = \"eventgrid.azure.net\"")).await,
+        Endpoint::start().await,
+    );
+    let client = world.subscriber(json!({ "push": { "url": endpoint.url, "format": "cloudEvents" } })).await;
+    client.publish(note(1)).await;
+    assert!(endpoint.gets(2).await.iter().all(|seen| seen.method == "OPTIONS"), "a 200 is not consent");
+
+    endpoint.answer(|seen| {
+        if seen.method == "OPTIONS" {
+            Some([("webhook-allowed-origin", seen.header("webhook-request-origin"))].into_response())
+        } else {
+            status(200)
+        }
+    });
+    let seen = eventually("the event arrives", async || {
+        endpoint.seen().into_iter().find(|seen| seen.method == "POST")
+    })
+    .await;
+    assert_eq!(
+        [seen.header("content-type"), seen.header("origin")],
+        ["application/cloudevents+json; charset=utf-8", "eventgrid.azure.net"]
+    );
+    assert_eq!(seen.json()["data"], note(1));
+}

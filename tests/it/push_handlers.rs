@@ -1,0 +1,113 @@
+//! Against a mock: nothing that takes these requests runs without Azure.
+
+use aws_lc_rs::hmac;
+use axum::{Json, response::IntoResponse};
+use base64::{Engine, engine::general_purpose::STANDARD};
+
+use crate::{
+    push::LOOPBACK,
+    support::{
+        endpoint::{Endpoint, status},
+        *,
+    },
+};
+
+#[track_caller]
+fn assert_signed_for(header: &str, resource: &str) {
+    let fields = header.strip_prefix("SharedAccessSignature ").unwrap();
+    let raw = |name: &str| fields.split('&').find_map(|field| field.strip_prefix(name)).unwrap();
+    let decoded =
+        |name: &str| percent_encoding::percent_decode_str(raw(name)).decode_utf8().unwrap().into_owned();
+    let expected = hmac::sign(
+        &hmac::Key::new(hmac::HMAC_SHA256, b"a2V5="),
+        format!("{}\n{}", raw("sr="), raw("se=")).as_bytes(),
+    );
+    assert_eq!(
+        [decoded("sr="), decoded("sig="), decoded("skn=")],
+        [resource.into(), STANDARD.encode(expected), "send".into()]
+    );
+    assert!(raw("se=").parse::<i64>().unwrap() > issuer::now());
+}
+
+#[tokio::test]
+async fn service_bus_event_hubs_and_relay_get_signed_requests_with_properties() {
+    let (world, endpoint) = (World::with(LOOPBACK).await, Endpoint::start().await);
+    endpoint.answer(|_| status(201));
+    let client = world.client("app", INVOICE);
+    let connection = format!("Endpoint={}/;SharedAccessKeyName=send;SharedAccessKey=a2V5=", endpoint.url);
+    let headers = json!({ "Team": "ledger", "PartitionKey": { "from": "data.data.customerId" } });
+    for handler in ["eventHub", "relay", "serviceBus"] {
+        let push = json!({ "handler": handler, "connectionString": connection, "entity": handler, "headers": headers, "format": "cloudEvents" });
+        assert!(
+            !client
+                .with(&format!("subscription={handler}"))
+                .subscribe(json!({ "push": push }))
+                .await
+                .to_string()
+                .contains("a2V5")
+        );
+    }
+    client.publish(invoice("1")).await;
+    let mut seen = endpoint.gets(3).await;
+    seen.sort_by(|left, right| left.uri.cmp(&right.uri));
+    assert_eq!(
+        seen.iter().map(|each| &each.uri).collect::<Vec<_>>(),
+        ["/eventHub/messages?timeout=60&api-version=2014-01", "/relay", "/serviceBus/messages"]
+    );
+
+    for (request, entity) in [(&seen[0], "eventHub"), (&seen[2], "serviceBus")] {
+        assert_signed_for(request.header("authorization"), &format!("{}/{entity}", endpoint.url));
+        assert_eq!(request.header("content-type"), "application/vnd.microsoft.servicebus.json");
+        let message = &request.json()[0];
+        assert_eq!(
+            serde_json::from_str::<Value>(message["Body"].as_str().unwrap()).unwrap()["data"],
+            invoice("1")
+        );
+        assert_eq!(
+            [
+                &message["BrokerProperties"]["PartitionKey"],
+                &message["UserProperties"]["Team"],
+                &message["UserProperties"]["aeg-event-type"]
+            ],
+            ["C-1", "ledger", "Notification"]
+        );
+        assert_eq!(message["BrokerProperties"]["MessageId"].is_string(), entity == "serviceBus");
+    }
+    assert_signed_for(seen[1].header("servicebusauthorization"), &format!("{}/relay", endpoint.url));
+}
+
+#[tokio::test]
+async fn a_function_gets_event_grid_events_under_the_delivery_identity() {
+    let (world, function, authority) =
+        (World::with(LOOPBACK).await, Endpoint::start().await, Endpoint::start().await);
+    authority.answer(|_| status(503));
+    function.answer(|seen| {
+        Some(
+            json!({ "validationResponse": seen.json()[0]["data"]["validationCode"] })
+                .to_string()
+                .into_response(),
+        )
+    });
+    let oauth = json!({ "tokenUrl": authority.url, "clientId": "postern", "clientSecret": "hush:1", "scope": "api://fn/.default" });
+    let url = format!("{}/runtime/webhooks/EventGrid?functionName=Book", function.url);
+    let client =
+        world.subscriber(json!({ "push": { "handler": "azureFunction", "url": url, "oauth": oauth } })).await;
+    client.publish_notes(1..=2).await;
+    let grant = authority.gets(1).await.remove(0);
+    assert_eq!(grant.body, "grant_type=client_credentials&scope=api%3A%2F%2Ffn%2F.default");
+    assert_eq!(grant.header("authorization"), format!("Basic {}", STANDARD.encode("postern:hush%3A1")));
+
+    authority
+        .answer(|_| Some(Json(json!({ "access_token": "granted", "expires_in": "3600" })).into_response()));
+    let seen = function.gets(3).await;
+    assert!(seen.iter().all(|each| each.header("authorization") == "Bearer granted"));
+    assert_eq!(
+        [
+            seen[2].header("aeg-event-type"),
+            seen[2].header("aeg-delivery-count"),
+            seen[2].json()[0]["metadataVersion"].as_str().unwrap()
+        ],
+        ["Notification", "0", "1"]
+    );
+    assert!(!client.status().await.to_string().contains("hush"));
+}

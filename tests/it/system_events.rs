@@ -1,0 +1,53 @@
+use crate::{push::LOOPBACK, support::*};
+
+#[tokio::test]
+async fn postern_tells_what_happens_to_subscriptions_and_contracts() {
+    let world = World::with(LOOPBACK).await;
+    let _second_gateway = world.site.gateway().await;
+    let kinds = [
+        "subscription.created",
+        "deadletter.created",
+        "subscription.removed",
+        "subscription.expired",
+        "subscription.failing",
+        "contract.changed",
+    ];
+    let watchers = kinds.map(|kind| world.client("system1", &format!("postern.{kind}.v1")));
+    for watcher in &watchers {
+        watcher.subscribe(json!({})).await;
+    }
+    let client = world.subscriber(json!({})).await;
+    client.publish(json!({ "text": "confidential" })).await;
+    client.with("reason=confidential").settle("reject", &client.receive().await).await.is(200);
+    client.post("unsubscribe", json!({})).await.is(201);
+    let push = json!({ "url": format!("http://127.0.0.1:{}", cluster::free_port()) });
+    client.subscribe(json!({ "push": push })).await;
+    client.publish_notes(0..5).await;
+    world.write("schemas/new.v1.json", "{}");
+
+    let about =
+        json!({ "system": "app", "topic": "messages", "messageType": ANY, "subscription": "default" });
+    let mut dead = about.clone();
+    (dead["reason"], dead["count"]) = (json!("rejected"), json!(1));
+    let changed = json!({ "messageType": "new.v1", "change": "added" });
+    for (index, expected) in [(0, &about), (1, &dead), (2, &about), (4, &about), (5, &changed), (3, &about)] {
+        if kinds[index] == "subscription.expired" {
+            client
+                .subscribe(
+                    json!({ "expiresAt": (chrono::Utc::now() + chrono::Duration::seconds(2)).to_rfc3339() }),
+                )
+                .await;
+        }
+        let answer = watchers[index].get("receive?waitSeconds=30").await.is(200);
+        assert_eq!(&answer.json()["data"], expected, "{}", kinds[index]);
+        watchers[index].settle("reject", &answer.received()).await.is(200);
+    }
+    for index in [1, 5] {
+        watchers[index].get("receive?waitSeconds=2").await.is(202);
+    }
+    world.client("app", "postern.contract.changed.v1").post("publish", json!({})).await.refuses(
+        403,
+        "missing_role",
+        "Only Postern",
+    );
+}
