@@ -36,7 +36,7 @@ CREATE TABLE postern.log (
     accepted_at    timestamptz NOT NULL,
     type           text COLLATE "C" NOT NULL,
     -- A line for each message: id, publisher, ordering key and the other attributes as JSON, between tabs.
-    envelopes      bytea NOT NULL,
+    envelopes      text NOT NULL,
     -- Each message's JSON, followed by the record separator U+001E.
     bodies         bytea NOT NULL
 ) PARTITION BY LIST (segment_id);
@@ -50,12 +50,12 @@ EXCEPTION WHEN feature_not_supported THEN
     NULL; -- A server built without lz4 keeps its default.
 END $$;
 
-CREATE FUNCTION postern.unpack(first_position bigint, envelopes bytea, bodies bytea)
+CREATE FUNCTION postern.unpack(first_position bigint, envelopes text, bodies bytea)
 RETURNS TABLE ("position" bigint, id text, publisher text, ordering_key text, attributes text, body text)
 LANGUAGE sql STABLE AS $$
     SELECT first_position + m.n - 1, split_part(m.envelope, E'\t', 1), split_part(m.envelope, E'\t', 2),
            split_part(m.envelope, E'\t', 3), split_part(m.envelope, E'\t', 4), m.body
-    FROM ROWS FROM (string_to_table(convert_from(envelopes, 'UTF8'), E'\n'), string_to_table(convert_from(bodies, 'UTF8'), E'\x1e'))
+    FROM ROWS FROM (string_to_table(envelopes, E'\n'), string_to_table(convert_from(bodies, 'UTF8'), E'\x1e'))
         WITH ORDINALITY AS m (envelope, body, n)
     WHERE m.envelope <> ''
 $$;

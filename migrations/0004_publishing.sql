@@ -33,7 +33,7 @@ BEGIN
         PERFORM postern.claim_home(type, topic);
     END IF;
     INSERT INTO postern.log VALUES (segment, length(envelopes) + length(bodies), head + 1, head + size, earlier + size,
-        accepted_at, type, envelopes, bodies);
+        accepted_at, type, convert_from(envelopes, 'UTF8'), bodies);
     RETURN head + size;
 END $$;
 

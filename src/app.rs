@@ -21,6 +21,7 @@ use crate::{
     postgres::{self, Binaries, DataDir},
     push::{Push, Sender},
     store::{Database, Store},
+    telemetry::Traces,
 };
 
 /// Lets the journals record messages that departing callers left behind.
@@ -107,7 +108,7 @@ impl App {
             router: http::router(self.gateway.clone(), port.topic),
             tls: self.tls.clone().filter(|_| port.is_https),
         });
-        let serve = http::serve(listeners.collect(), self.gateway.config.limits, self.closing.clone());
+        let serve = http::serve(self.gateway.clone(), listeners.collect(), self.closing.clone());
         let mut serving =
             tokio::spawn(futures_util::future::join(serve, self.push.run(self.closing.clone())));
         tracing::info!(%address, "listening");
@@ -125,6 +126,7 @@ impl App {
         self.tasks.shutdown().await;
         store.close().await;
         drop(self.server);
+        self.gateway.traces.iter().for_each(Traces::flush);
         tracing::info!("stopped");
         outcome
     }

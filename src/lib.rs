@@ -12,3 +12,4 @@ mod model;
 pub mod postgres;
 mod push;
 mod store;
+mod telemetry;

@@ -23,7 +23,7 @@ const MAX_DOCUMENT_BYTES: usize = 1024 * 1024;
 
 pub struct Issuer {
     pub settings: IssuerSettings,
-    client: reqwest::Client,
+    pub(super) client: reqwest::Client,
     keys: ArcSwapOption<KeySet>,
     last_refetch: Mutex<Option<Instant>>,
     verified: Arc<TokenCache>,
@@ -158,7 +158,7 @@ impl Issuer {
         Some(Key { key: DecodingKey::from_jwk(&jwk).ok()?, id: jwk.common.key_id, validation })
     }
 
-    async fn fetch<T: DeserializeOwned>(&self, url: &Url) -> Result<T, String> {
+    pub(super) async fn fetch<T: DeserializeOwned>(&self, url: &Url) -> Result<T, String> {
         let failed = |error: reqwest::Error| format!("{:#}", anyhow::Error::from(error));
         let mut response = self.client.get(url.clone()).send().await.map_err(failed)?;
         if !response.status().is_success() {

@@ -3,18 +3,21 @@
 mod dev;
 mod issuer;
 mod rbac;
+mod seals;
+pub mod sign_in;
 pub mod topic_keys;
 
 use std::sync::Arc;
 
 use jsonwebtoken::{Validation, errors::ErrorKind};
 use quick_cache::{Weighter, sync::Cache};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 pub use self::{
     dev::DevKey,
     issuer::Issuer,
     rbac::{Rbac, Role, System},
+    seals::Seals,
 };
 use crate::config::IssuerSettings;
 
@@ -31,7 +34,7 @@ pub enum Error {
     IssuerAway,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Identity {
     pub issuer: String,
     pub subject: String,
@@ -73,6 +76,10 @@ impl Authenticator {
         let issuers =
             issuers.iter().map(|settings| Issuer::new(settings.clone(), verified.clone()).map(Arc::new));
         Ok(Self { issuers: issuers.collect::<Result<_, _>>()?, dev, verified })
+    }
+
+    pub fn takes_dev_tokens(&self) -> bool {
+        self.dev.is_some()
     }
 
     pub async fn verify(&self, token: &str) -> Result<Arc<Identity>, Error> {

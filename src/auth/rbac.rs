@@ -1,6 +1,11 @@
 //! `rbac.json`: the systems, the subjects that speak for them, and their roles.
 
-use std::{collections::BTreeMap, fmt, path::Path, sync::Arc};
+use std::{
+    collections::BTreeMap,
+    fmt,
+    path::Path,
+    sync::{Arc, LazyLock},
+};
 
 use foldhash::HashMap;
 use serde::Deserialize;
@@ -23,7 +28,7 @@ pub struct System {
     pub roles: Vec<Role>,
     /// People's subjects or groups.
     #[serde(default)]
-    operators: Vec<String>,
+    pub operators: Vec<String>,
     #[serde(rename = "allowedIps")]
     pub allowed_ips: Option<IpRanges>,
 }
@@ -102,6 +107,14 @@ impl System {
     }
 }
 
+/// Who the dashboard and the command line are beside `dev`, whatever `rbac.json` holds.
+static LOCAL_ADMIN: LazyLock<Arc<System>> = LazyLock::new(|| {
+    Arc::new(
+        serde_json::from_value(serde_json::json!({ "id": OWN_SYSTEM, "roles": ["admin"] }))
+            .expect("a valid system"),
+    )
+});
+
 #[derive(Debug, Default)]
 pub struct Rbac {
     by_id: BTreeMap<Name, Arc<System>>,
@@ -133,7 +146,11 @@ impl Rbac {
 
     pub fn system_of(&self, identity: &Identity) -> Option<&Arc<System>> {
         if identity.is_dev {
-            return self.system(&identity.subject);
+            return if identity.subject == OWN_SYSTEM {
+                Some(&LOCAL_ADMIN)
+            } else {
+                self.system(&identity.subject)
+            };
         }
         self.by_subject.get(&identity.subject)?.iter().find(|system| system.trusts(identity))
     }

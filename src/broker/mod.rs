@@ -12,6 +12,7 @@ mod log;
 mod mail;
 mod registry;
 mod retention;
+mod search;
 mod signals;
 mod state;
 mod subscription;
@@ -26,6 +27,7 @@ pub use self::{
     budget::{Budget, Reservation},
     log::{Outgoing, Publication, Published},
     mail::Mailer,
+    search::Whereabouts,
     state::{Refusal, Settled, Settlement},
     subscription::{Delivery, Handover, Receive},
     token::Token,
@@ -82,6 +84,7 @@ pub struct Broker {
 }
 
 /// A subscription as its owner sees it.
+#[derive(Clone)]
 pub struct Status {
     pub address: Address,
     pub settings: Arc<Settings>,
@@ -93,6 +96,8 @@ pub struct Status {
     pub dead_letters: u64,
     pub oldest_age: Option<Duration>,
     pub push_health: Option<Health>,
+    /// The call that this answers changed the subscription.
+    pub was_changed: bool,
 }
 
 impl Broker {
@@ -182,10 +187,11 @@ impl Broker {
         self.status(address, report).await
     }
 
-    pub async fn unsubscribe(self: &Arc<Self>, address: &Address) -> Result<()> {
+    /// Returns whether there was a subscription.
+    pub async fn unsubscribe(self: &Arc<Self>, address: &Address) -> Result<bool> {
         match self.manage(address, Request::Unsubscribe).await {
-            Ok(_) | Err(Error::NoSubscription) => Ok(()),
-            Err(error) => Err(error),
+            Err(Error::NoSubscription) => Ok(false),
+            outcome => outcome.map(|_| true),
         }
     }
 
@@ -222,6 +228,7 @@ impl Broker {
             },
             settings,
             created_at: report.created_at,
+            was_changed: report.was_changed,
             backlog: unread + redriven + (report.held - report.locked) as u64,
             backlog_is_upper_bound: report.filtered,
             locked: report.locked as u64,

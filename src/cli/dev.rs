@@ -1,7 +1,7 @@
 use anyhow::Result;
 
 use super::Options;
-use crate::{app::App, auth::DevKey, config::Config, gateway::Gateway};
+use crate::{app::App, auth::DevKey, config::Config, gateway::Gateway, model::OWN_SYSTEM};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -11,7 +11,7 @@ pub struct Arguments {
 }
 
 pub async fn run(options: &Options, arguments: &Arguments) -> Result<()> {
-    let mut config = Config { public_contracts: true, ..options.config_or_samples()? };
+    let mut config = Config { public_contracts: true, public_metrics: true, ..options.config_or_samples()? };
     config.push.allowed_ips = config.push.allowed_ips.with_loopback();
     let key = options.dev_key()?;
     let app = options.start(config, Some(key.clone()), arguments.fresh).await?;
@@ -23,6 +23,9 @@ fn greet(options: &Options, app: &App, key: &DevKey) -> Result<()> {
     let config = &app.gateway.config;
     let base = format!("{}{}", app.ports[0].url, config.base_path);
     println!("Postern is serving at {base}\n\n  API        {base}/docs");
+    if config.dashboard.enabled {
+        println!("  Dashboard  {base}/dashboard/sign-in?token={}", key.mint(OWN_SYSTEM)?);
+    }
     for (name, _) in config.topics.iter().filter(|(_, topic)| topic.is_open() && !topic.disabled) {
         let own_port = app.ports.iter().find(|port| port.topic.as_ref() == Some(name));
         println!(

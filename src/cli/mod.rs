@@ -1,16 +1,20 @@
 //! The command line, a file per command.
 
+mod client;
 mod dev;
 mod doctor;
 mod init;
+mod input;
 mod options;
+mod schema;
 mod serve;
 mod token;
+mod validate;
 
 use std::{io::IsTerminal, process::ExitCode};
 
 use anyhow::Result;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use tracing_subscriber::EnvFilter;
 
 use self::options::Options;
@@ -36,6 +40,47 @@ enum Command {
     Token(token::Arguments),
     /// Check the settings, schemas, roles, issuers and database
     Doctor,
+    /// Publish one message, or JSON Lines, from a file or standard input
+    Publish(client::publish::Arguments),
+    /// Subscribe to a type, or change a subscription's settings
+    Subscribe(client::subscriptions::Subscribe),
+    /// Unsubscribe, dropping the backlog
+    Unsubscribe(client::Subscription),
+    /// Print messages, and acknowledge them once they are written
+    Receive(client::receive::Arguments),
+    /// List subscriptions with their backlogs
+    Subscriptions(client::subscriptions::List),
+    /// List, export, redrive or discard dead letters
+    #[command(subcommand)]
+    Deadletters(client::dead_letters::Command),
+    /// Replay from a time, or skip to now
+    Seek(client::subscriptions::Seek),
+    /// Find a message, and its state in each subscription
+    Trace(client::trace::Arguments),
+    /// Check messages against their schema, with no gateway
+    Validate(validate::Arguments),
+    /// Compare two schema folders
+    #[command(subcommand)]
+    Schema(schema::Command),
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
+}
+
+/// An error's exit code, attached as its context. Without one it is 1.
+#[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
+enum Exit {
+    #[error("refused")]
+    Refused = 1,
+    #[error("bad input")]
+    Usage = 2,
+    #[error("not allowed")]
+    NotAllowed = 3,
+    #[error("not found")]
+    NotFound = 4,
+    #[error("unavailable")]
+    Unavailable = 5,
+    #[error("nothing")]
+    Nothing = 6,
 }
 
 pub fn main() -> ExitCode {
@@ -45,7 +90,7 @@ pub fn main() -> ExitCode {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("error: {error:#}");
-            ExitCode::FAILURE
+            ExitCode::from(error.downcast_ref().copied().unwrap_or(Exit::Refused) as u8)
         }
     }
 }
@@ -54,6 +99,20 @@ async fn run(command: Command, options: Options) -> Result<()> {
     match command {
         Command::Dev(arguments) => dev::run(&options, &arguments).await,
         Command::Doctor => doctor::run(&options).await,
+        Command::Publish(arguments) => client::publish::run(&options, &arguments).await,
+        Command::Subscribe(arguments) => client::subscriptions::subscribe(&options, &arguments).await,
+        Command::Unsubscribe(arguments) => client::subscriptions::unsubscribe(&options, &arguments).await,
+        Command::Receive(arguments) => client::receive::run(&options, &arguments).await,
+        Command::Subscriptions(arguments) => client::subscriptions::list(&options, &arguments).await,
+        Command::Deadletters(command) => client::dead_letters::run(&options, &command).await,
+        Command::Seek(arguments) => client::subscriptions::seek(&options, &arguments).await,
+        Command::Trace(arguments) => client::trace::run(&options, &arguments).await,
+        Command::Validate(arguments) => validate::run(&options, &arguments),
+        Command::Schema(command) => schema::run(&options, &command).await,
+        Command::Completions { shell } => {
+            clap_complete::generate(shell, &mut Cli::command(), "postern", &mut std::io::stdout());
+            Ok(())
+        }
         Command::Serve => serve::run(&options).await,
         Command::Init(arguments) => init::run(&arguments),
         Command::Token(arguments) => token::run(&options, &arguments),

@@ -65,6 +65,10 @@ pub struct Config {
     pub base_path: String,
     pub public_url: Option<Url>,
     pub public_contracts: bool,
+    pub public_metrics: bool,
+    /// A bearer token that is good for `/metrics` only.
+    pub metrics_token: Option<Secret>,
+    pub allow_breaking_reloads: bool,
     pub sweep_seconds: NonZeroU32,
     pub deduplication_seconds: NonZeroU32,
     pub subscription_defaults: SubscriptionDefaults,
@@ -90,6 +94,9 @@ impl Default for Config {
             base_path: String::new(),
             public_url: None,
             public_contracts: false,
+            public_metrics: false,
+            metrics_token: None,
+            allow_breaking_reloads: false,
             sweep_seconds: seconds(60),
             deduplication_seconds: seconds(86_400),
             subscription_defaults: SubscriptionDefaults::default(),
@@ -179,6 +186,7 @@ impl Config {
             *file = folder.join(&*file);
         }
         for (key, secret) in [
+            ("metrics_token", &mut self.metrics_token),
             ("certificate.password", &mut self.certificate.password),
             ("dashboard.client_secret", &mut self.dashboard.client_secret),
         ] {

@@ -1,12 +1,16 @@
 //! Message types: the schema folder, compiled. Nothing is ever fetched from the network.
 
+pub mod asyncapi;
 mod bundle;
+mod compatibility;
+pub mod connector;
 mod example;
 mod files;
 mod message_type;
 pub mod openapi;
 mod outline;
 mod rewrite;
+mod shape;
 pub mod system_events;
 
 use std::{collections::BTreeMap, sync::Arc};
@@ -21,6 +25,9 @@ use crate::{
     config::{Config, FileError},
     model::{Name, is_system_event},
 };
+
+/// Says whether a document's reader gets to see how a type is published (`true`), or consumed.
+pub type Audience<'a> = &'a dyn Fn(&str, bool) -> bool;
 
 #[derive(Default)]
 pub struct Contracts {
@@ -65,6 +72,10 @@ impl Contracts {
 
     pub fn get_in_any_case(&self, name: &str) -> Option<&Arc<MessageType>> {
         self.get(name).or_else(|| self.types().find(|each| each.name.eq_ignore_ascii_case(name)))
+    }
+
+    pub fn description(&self, message_type: &str) -> &str {
+        self.schemas.get(message_type).and_then(|schema| schema["description"].as_str()).unwrap_or_default()
     }
 
     pub fn types(&self) -> impl Iterator<Item = &Arc<MessageType>> {

@@ -6,14 +6,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use heck::ToUpperCamelCase;
 use serde_json::{Map, Value, json};
 
-use super::{Contracts, rewrite::COMPONENTS};
+use super::{Audience, Contracts, rewrite::COMPONENTS};
 
 /// The schema that stands for "this type's message" in the generic description.
 const PLACEHOLDER: &str = "Message";
 const TYPE_PARAMETER: &str = "{type}";
 
-/// `offers(type, operation id)` says whether the reader gets that operation.
-pub fn specialize(mut document: Value, contracts: &Contracts, offers: impl Fn(&str, &str) -> bool) -> Value {
+pub fn specialize(mut document: Value, contracts: &Contracts, audience: Audience<'_>) -> Value {
     let mut paths = take_object(&mut document["paths"]);
     let mut schemas = take_object(&mut document["components"]["schemas"]);
     let generic_paths = split_off(&mut paths, |path, _| path.contains(TYPE_PARAMETER));
@@ -27,7 +26,10 @@ pub fn specialize(mut document: Value, contracts: &Contracts, offers: impl Fn(&s
         for (path, item) in &generic_paths {
             let mut item = take_object(&mut rename(item, &generic_schemas, name));
             item.retain(|_, operation| {
-                offers(message_type, operation["operationId"].as_str().unwrap_or_default())
+                audience(
+                    message_type,
+                    operation["operationId"].as_str().is_some_and(|id| id.starts_with("publish")),
+                )
             });
             item.values_mut().for_each(|operation| specialize_operation(operation, message_type, name));
             if !item.is_empty() {
@@ -40,7 +42,7 @@ pub fn specialize(mut document: Value, contracts: &Contracts, offers: impl Fn(&s
             schemas.extend(typed.map(|(generic, schema)| {
                 (format!("{name}{generic}"), rename(schema, &generic_schemas, name))
             }));
-            let description = contracts.schemas[message_type]["description"].as_str().unwrap_or_default();
+            let description = contracts.description(message_type);
             tags.push(json!({ "name": message_type, "description": description }));
             wanted.push(message_type.to_owned());
         }
@@ -84,7 +86,7 @@ fn rename(value: &Value, generic: &Map<String, Value>, name: &str) -> Value {
 }
 
 /// `invoice.booked.v1` becomes `InvoiceBookedV1`, with a number added if that is taken.
-fn component_names<'a>(
+pub(super) fn component_names<'a>(
     contracts: &'a Contracts,
     fixed: &Map<String, Value>,
     generic: &Map<String, Value>,

@@ -50,6 +50,19 @@ pub(super) enum Use {
     Operate(&'static str),
 }
 
+/// The systems whose subscriptions a caller may look at. `None` is all of them.
+pub struct Overseen(Option<Vec<Name>>);
+
+impl Overseen {
+    pub fn includes(&self, system: &str) -> bool {
+        self.0.as_ref().is_none_or(|systems| systems.iter().any(|each| **each == *system))
+    }
+
+    pub(super) fn names(&self) -> Option<Vec<&str>> {
+        self.0.as_ref().map(|systems| systems.iter().map(|each| &**each).collect())
+    }
+}
+
 impl Caller {
     pub fn is_admin(&self) -> bool {
         self.system.as_ref().is_some_and(|system| system.is_admin())
@@ -94,12 +107,34 @@ impl Gateway {
             || self.rbac.load().systems().any(|system| caller.operates(system) && uses(system))
     }
 
+    pub fn may_see_at_all(&self, caller: &Caller, message_type: &str) -> bool {
+        self.may_see(caller, message_type, true) || self.may_see(caller, message_type, false)
+    }
+
+    pub fn overseen(&self, caller: &Caller) -> Overseen {
+        let rbac = self.rbac.load();
+        let systems = caller.system.iter().chain(rbac.systems().filter(|system| caller.operates(system)));
+        Overseen((!caller.is_admin()).then(|| systems.map(|system| system.id.clone()).collect()))
+    }
+
+    /// Beside `dev`, an admin can be any system anyway, and so publishes as one that may.
+    pub fn as_publisher(&self, caller: &Caller, message_type: &str) -> Caller {
+        let is_local_admin =
+            caller.is_admin() && caller.identity.as_ref().is_some_and(|identity| identity.is_dev);
+        let publisher = self
+            .rbac
+            .load()
+            .systems()
+            .find(|system| is_local_admin && system.may_publish(message_type))
+            .cloned();
+        Caller { system: publisher.or_else(|| caller.system.clone()), ..caller.clone() }
+    }
+
     pub(super) fn message_type(&self, caller: &Caller, name: &str) -> Result<Arc<MessageType>> {
         let contracts = self.contracts.load();
         contracts.get(name).cloned().ok_or_else(|| {
             let visible = contracts.types().map(|each| &*each.name);
-            let visible =
-                visible.filter(|each| self.may_see(caller, each, true) || self.may_see(caller, each, false));
+            let visible = visible.filter(|each| self.may_see_at_all(caller, each));
             let hint =
                 nearest(name, visible).map_or(String::new(), |nearest| format!(" The nearest is {nearest}."));
             Error::new(Code::UnknownType, format!("There is no message type {:?}.{hint}", excerpt(name, 200)))

@@ -5,7 +5,7 @@ use std::{net::IpAddr, sync::Arc};
 use super::{Caller, Code, Error, Gateway, Result};
 use crate::{
     auth::{Identity, topic_keys},
-    config::TopicSettings,
+    config::{Secret, TopicSettings},
     model::{Name, text::excerpt},
 };
 
@@ -66,6 +66,23 @@ impl Gateway {
             }
         }
         self.count(Caller { identity: None, system: None, key_of: Some(topic.clone()), address })
+    }
+
+    /// `/metrics` takes its own token, or an admin's.
+    pub async fn authorize_metrics(&self, bearer_token: Result<&str>, address: IpAddr) -> Result<()> {
+        let is_own = |token: &&str| {
+            topic_keys::key_matches(self.config.metrics_token.iter().map(Secret::expose), token)
+        };
+        if self.config.public_metrics
+            || bearer_token.as_ref().is_ok_and(is_own)
+            || self.authenticate(bearer_token?, address).await?.is_admin()
+        {
+            return Ok(());
+        }
+        Err(Error::new(
+            Code::MissingRole,
+            "The metrics need the role admin, or the metrics_token of the settings.",
+        ))
     }
 
     /// The same caller under today's `rbac.json`.

@@ -159,10 +159,9 @@ impl<'a> Intake<'a> {
     pub fn finish(self) -> Result<Vec<Outgoing>> {
         let message = match self.refused.first() {
             None => return Ok(self.accepted),
-            Some(contract) if self.is_batch => format!(
-                "{} of the batch's messages do not match {contract}; none was stored.",
-                self.refused.len()
-            ),
+            Some(contract) if self.is_batch => {
+                format!("{} in the batch did not match {contract}; none was stored.", self.refused.len())
+            }
             Some(contract) => format!("The message does not match {contract}."),
         };
         Err(Error { violations: self.violations, ..Error::new(Code::SchemaViolation, message) })

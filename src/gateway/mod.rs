@@ -7,12 +7,16 @@ mod error;
 mod events;
 mod intake;
 mod keys;
+mod observe;
 mod publish;
 mod push;
 mod receive;
+mod records;
 mod reload;
+mod sessions;
 mod subscriptions;
 mod system_events;
+mod trace;
 
 use std::sync::Arc;
 
@@ -20,11 +24,10 @@ use arc_swap::ArcSwap;
 use governor::{DefaultKeyedRateLimiter, Quota, RateLimiter};
 use parking_lot::Mutex;
 use tokio::{
-    sync::{Notify, watch},
+    sync::{Notify, mpsc, watch},
     task::JoinSet,
 };
 
-use self::keys::KeyKeeper;
 pub use self::{
     access::{Caller, Stream, Target},
     credentials::Credentials,
@@ -34,19 +37,28 @@ pub use self::{
     publish::Shape,
     receive::{ReceiveOptions, Received},
     reload::Files,
+    sessions::{SESSION_SECONDS, SIGN_IN_SECONDS},
+    trace::Found,
 };
-pub use crate::broker::{Delivery, Reservation, Settled, Settlement, Status};
+use self::{keys::KeyKeeper, observe::Observer};
+pub use crate::broker::{Delivery, Reservation, Settled, Settlement, Status, Whereabouts};
 use crate::{
-    auth::{Authenticator, Rbac},
+    auth::{Authenticator, Rbac, Seals},
     broker::{Broker, Budget},
     config::{Config, FileError},
     contracts::Contracts,
     model::{Name, Timestamp},
-    store::Store,
+    store::{RefusedPublish, Store},
+    telemetry::{Metrics, Traces},
 };
 
 pub struct Gateway {
     pub config: Config,
+    pub metrics: Metrics,
+    pub traces: Option<Traces>,
+    observer: Observer,
+    refused: mpsc::Sender<RefusedPublish>,
+    seals: Seals,
     broker: Arc<Broker>,
     store: Arc<Store>,
     authenticator: Authenticator,
@@ -63,8 +75,8 @@ pub struct Gateway {
 }
 
 impl Gateway {
-    /// Checks the settings against the database, creates the declared subscriptions, and adds the
-    /// reloading of files and keys to `tasks`.
+    /// Checks the settings against the database, creates the declared subscriptions, and adds its
+    /// background work to `tasks`.
     pub async fn start(
         config: Config,
         files: Files,
@@ -72,8 +84,14 @@ impl Gateway {
         broker: Arc<Broker>,
         store: &Arc<Store>,
         tasks: &mut JoinSet<()>,
-    ) -> std::result::Result<Arc<Self>, FileError> {
+    ) -> anyhow::Result<Arc<Self>> {
+        let (refused, refusals) = mpsc::channel(records::WAITING_REFUSALS);
         let gateway = Arc::new(Self {
+            metrics: Metrics::new(),
+            traces: Traces::from_environment()?,
+            observer: Observer::default(),
+            refused,
+            seals: Seals::new(&store.secret("sessions", &rand::random::<[u8; 32]>()).await?),
             broker,
             store: store.clone(),
             subscribed: Notify::new(),
@@ -100,6 +118,8 @@ impl Gateway {
         }
         tasks.spawn(reload::run(gateway.clone(), files.sources));
         tasks.spawn(system_events::run(gateway.clone(), store.clone()));
+        tasks.spawn(records::write_refusals(store.clone(), refusals));
+        tasks.spawn(observe::keep_sampling(gateway.clone()));
         Ok(gateway)
     }
 

@@ -1,6 +1,9 @@
 //! Publishing: authorize, validate, wrap, store.
 
-use std::sync::Arc;
+use std::{
+    sync::Arc,
+    time::{Instant, SystemTime},
+};
 
 use bytes::Bytes;
 
@@ -15,6 +18,7 @@ use crate::{
     contracts::MessageType,
     model::{Name, json::Scanned, text},
     store::PublishKey,
+    telemetry::Flow,
 };
 
 /// A larger body is validated off the runtime's threads, so that it delays nobody else.
@@ -43,6 +47,14 @@ pub enum Shape {
 }
 
 impl Publishing {
+    /// The message type, or the topic that takes events.
+    fn stream(&self) -> &Name {
+        match &self.content {
+            Content::Messages(message_type) => &message_type.name,
+            Content::Events(_) => &self.topic,
+        }
+    }
+
     pub(super) fn typed(publisher: Name, message_type: Arc<MessageType>, shape: Shape) -> Self {
         Self { publisher, topic: message_type.topic.clone(), content: Content::Messages(message_type), shape }
     }
@@ -53,7 +65,9 @@ impl Gateway {
         let message_type = self.message_type(caller, message_type)?;
         let system = caller.own_system()?;
         if !system.may_publish(&message_type.name) {
-            return Err(missing_role("publish", &system.id, &message_type.name));
+            let refusal = missing_role("publish", &system.id, &message_type.name);
+            self.note_refusal(&system.id, &message_type.name, &[], None, &refusal);
+            return Err(refusal);
         }
         self.topic(caller.address, &message_type.topic)?;
         Ok(Publishing::typed(system.id.clone(), message_type, shape))
@@ -67,20 +81,37 @@ impl Gateway {
         memory: Reservation,
         options: PublishOptions,
     ) -> Result<String> {
-        let topic = publishing.topic.clone();
+        let (started, traced) = (Instant::now(), self.traces.as_ref().zip(options.traceparent.clone()));
+        let (topic, publisher, stream) =
+            (publishing.topic.clone(), publishing.publisher.clone(), publishing.stream().clone());
         let (publication, ids) = if body.len() <= INLINE_BYTES {
-            self.prepare(&publishing, body, memory, options)?
+            self.prepare_or_note(&publishing, body, memory, options)?
         } else {
             let gateway = self.clone();
-            let prepared =
-                tokio::task::spawn_blocking(move || gateway.prepare(&publishing, body, memory, options));
+            let prepared = tokio::task::spawn_blocking(move || {
+                gateway.prepare_or_note(&publishing, body, memory, options)
+            });
             prepared
                 .await
                 .unwrap_or_else(|_| Err(Error::new(Code::Internal, "Validating the message failed.")))?
         };
-        let fingerprint = publication.key.as_ref().map(|key| key.fingerprint.clone());
+        let (count, fingerprint) =
+            (publication.messages.len(), publication.key.as_ref().map(|key| key.fingerprint.clone()));
         match self.broker.publish(&topic, publication).await? {
-            Published::Now => Ok(ids),
+            Published::Now => {
+                self.metrics.count(Flow::Published, &publisher, &stream, count);
+                self.metrics.publish_seconds.observe(started.elapsed().as_secs_f64());
+                if let Some((traces, parent)) = traced {
+                    traces.published(
+                        &parent,
+                        SystemTime::now() - started.elapsed(),
+                        &stream,
+                        &publisher,
+                        count,
+                    );
+                }
+                Ok(ids)
+            }
             Published::Before(earlier) if Some(&earlier.fingerprint) == fingerprint.as_ref() => {
                 Ok(earlier.ids)
             }
@@ -91,25 +122,44 @@ impl Gateway {
         }
     }
 
-    fn prepare(
+    /// Takes the body, so that it is freed before the wait for the commit.
+    fn prepare_or_note(
         &self,
         publishing: &Publishing,
         body: Bytes,
         memory: Reservation,
         mut options: PublishOptions,
     ) -> Result<(Publication, String)> {
-        options.check()?;
+        let prepared = options.check().and_then(|()| self.prepare(publishing, &body, memory, &options));
+        prepared.inspect_err(|error| {
+            self.note_refusal(
+                &publishing.publisher,
+                publishing.stream(),
+                &body,
+                options.tracking_id.as_deref(),
+                error,
+            )
+        })
+    }
+
+    fn prepare(
+        &self,
+        publishing: &Publishing,
+        body: &[u8],
+        memory: Reservation,
+        options: &PublishOptions,
+    ) -> Result<(Publication, String)> {
         let (now, limits, contracts) = (self.broker.now(), &self.config.limits, self.contracts.load());
         if options.deliver_at.is_some_and(|at| at > now.plus_seconds(MAX_SCHEDULE_SECONDS)) {
             return Err(Error::invalid("X-MessagingApi-DeliverAt must be within a year from now."));
         }
-        let body = text::decode(&body)
+        let body = text::decode(body)
             .map_err(|error| Error::new(Code::InvalidJson, format!("The body {error}.")))?;
         let is_batch = publishing.shape == Shape::Batch
             || publishing.shape == Shape::Either && body.trim_start().starts_with('[');
-        let (scope, most, depth) = match &publishing.content {
-            Content::Messages(message_type) => (&message_type.name, limits.batch_messages, limits.json_depth),
-            Content::Events(events) => (&publishing.topic, events.most, limits.json_depth + 1),
+        let (most, depth) = match &publishing.content {
+            Content::Messages(_) => (limits.batch_messages, limits.json_depth),
+            Content::Events(events) => (events.most, limits.json_depth + 1),
         };
         let parts = if is_batch {
             Scanned::elements(&body, depth, most)
@@ -118,7 +168,7 @@ impl Gateway {
         };
         let parts = parts.map_err(|error| not_json("The body", &error))?;
 
-        let mut intake = Intake::new(&contracts, limits, publishing, &options, now, is_batch);
+        let mut intake = Intake::new(&contracts, limits, publishing, options, now, is_batch);
         match &publishing.content {
             Content::Messages(message_type) => {
                 parts.into_iter().try_for_each(|part| intake.add_message(message_type, part))?
@@ -128,7 +178,7 @@ impl Gateway {
         let messages = intake.finish()?;
         let ids = messages.iter().map(|outgoing| outgoing.message.id()).collect::<Vec<_>>().join("\n");
         let key = options.idempotency_key.as_ref().map(|key| PublishKey {
-            key: hash(&["request", &publishing.publisher, &publishing.topic, scope, key]),
+            key: hash(&["request", &publishing.publisher, &publishing.topic, publishing.stream(), key]),
             fingerprint: hash(&[if is_batch { "batch" } else { "single" }, &body]),
             ids: ids.clone(),
         });

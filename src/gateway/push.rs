@@ -41,11 +41,9 @@ impl Gateway {
         deliveries: &[Delivery],
         how: Settlement,
     ) -> Result<()> {
-        Ok(self
-            .broker
-            .settle(address, deliveries.iter().map(|delivery| Some(delivery.token)).collect(), how)
+        self.settle_at(address, deliveries.iter().map(|delivery| Some(delivery.token)).collect(), how)
             .await
-            .map(drop)?)
+            .map(drop)
     }
 
     pub fn may_push(&self, address: &Address) -> bool {

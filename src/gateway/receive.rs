@@ -7,8 +7,8 @@ use super::{
 };
 use crate::{
     broker::{Handover, Receive, Refusal, Token},
-    model::Name,
     model::subscription::{Address, DELAY_SECONDS, LOCK_SECONDS, WAIT_SECONDS, within},
+    telemetry::Flow,
 };
 
 const MAX_REASON_CHARACTERS: usize = 4096;
@@ -53,7 +53,11 @@ impl Gateway {
                 )
             })
         };
-        self.receive_while(&address, receive, is_still_allowed).await
+        let received = self.receive_while(&address, receive, is_still_allowed).await?;
+        if options.acknowledge.is_some() {
+            self.metrics.count(Flow::Acknowledged, &address.system, address.stream(), 1);
+        }
+        Ok(received)
     }
 
     /// A role that is taken away ends the wait, and any message on its way goes back.
@@ -69,7 +73,7 @@ impl Gateway {
             tokio::select! {
                 biased;
                 _ = rbac_changed.changed() => is_allowed()?,
-                handover = &mut receiving => return self.take(&address.system, handover?),
+                handover = &mut receiving => return self.take(address, handover?),
             }
         }
     }
@@ -91,19 +95,51 @@ impl Gateway {
             ));
         }
         check_settlement(&how).map_err(Error::invalid)?;
-        Ok(self
-            .broker
-            .settle(&address, tokens.iter().map(|token| Token::parse(token.as_ref().trim())).collect(), how)
-            .await?)
+        self.settle_at(
+            &address,
+            tokens.iter().map(|token| Token::parse(token.as_ref().trim())).collect(),
+            how,
+        )
+        .await
+    }
+
+    pub(super) async fn settle_at(
+        &self,
+        address: &Address,
+        tokens: Vec<Option<Token>>,
+        how: Settlement,
+    ) -> Result<Vec<std::result::Result<Settled, Refusal>>> {
+        let acknowledges = matches!(how, Settlement::Acknowledge);
+        let outcomes = self.broker.settle(address, tokens, how).await?;
+        let acknowledged =
+            outcomes.iter().filter(|outcome| acknowledges && **outcome == Ok(Settled::Now)).count();
+        self.metrics.count(Flow::Acknowledged, &address.system, address.stream(), acknowledged);
+        Ok(outcomes)
     }
 
     /// Without room for the answer, the messages go back and the delivery does not count.
-    fn take(&self, system: &Name, handover: Handover) -> Result<Received> {
-        let mut memory = self.memory.reserve_nothing(system);
+    fn take(&self, address: &Address, handover: Handover) -> Result<Received> {
+        let mut memory = self.memory.reserve_nothing(&address.system);
         if !memory.grow(handover.bytes()) {
             return Err(Error::out_of_memory());
         }
-        Ok(Received { deliveries: handover.accept(), memory })
+        let deliveries = handover.accept();
+        if let Some(first) = deliveries.first() {
+            self.metrics.count(Flow::Delivered, &address.system, address.stream(), deliveries.len());
+            self.metrics
+                .delivery_seconds
+                .observe(self.now().since(first.message.accepted_at()).as_secs_f64());
+        }
+        for (traces, Delivery { message, .. }) in
+            self.traces.iter().flat_map(|traces| deliveries.iter().map(move |each| (traces, each)))
+        {
+            message
+                .tracing()
+                .traceparent
+                .iter()
+                .for_each(|parent| traces.delivered(parent, address.stream(), &address.system, message.id()));
+        }
+        Ok(Received { deliveries, memory })
     }
 
     fn check_receive(&self, options: &ReceiveOptions<'_>) -> Result<Receive> {

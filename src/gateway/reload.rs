@@ -68,6 +68,23 @@ fn parse_rbac(config: &Config, text: &Read<String>) -> Read<Rbac> {
     Rbac::parse(&config.rbac, text.as_ref().map_err(Clone::clone)?, config.issuers.len())
 }
 
+impl Gateway {
+    fn adopt(&self, new: Contracts) -> Read<()> {
+        let findings = if self.config.allow_breaking_reloads {
+            Vec::new()
+        } else {
+            self.contracts.load().changes_to(&new)
+        };
+        if let Some(finding) = findings.first() {
+            let remedy =
+                "give it a new version, or to go ahead restart the gateway or set allow_breaking_reloads";
+            return Err(FileError::new(&self.config.schemas, format!("{finding}; {remedy}")));
+        }
+        self.contracts.store(new.into());
+        Ok(())
+    }
+}
+
 struct Reloader {
     gateway: Arc<Gateway>,
     sources: Sources,
@@ -141,10 +158,8 @@ impl Reloader {
             gateway.rbac_changed.send_replace(());
         }
         if sources.schemas != self.sources.schemas {
-            self.schema_problem = report(
-                "schemas",
-                compile(config, &sources.schemas).map(|new| gateway.contracts.store(new.into())),
-            );
+            self.schema_problem =
+                report("schemas", compile(config, &sources.schemas).and_then(|new| gateway.adopt(new)));
         }
         *gateway.broken_files.lock() =
             self.schema_problem.iter().chain(&self.rbac_problem).cloned().collect();

@@ -39,7 +39,8 @@ impl Gateway {
     pub async fn subscribe(&self, caller: &Caller, target: Target<'_>, patch: Patch) -> Result<Status> {
         if patch.only_pauses() && self.owner(caller, target.system, Use::Administer("")).is_err() {
             let address = self.authorize(caller, target, Use::Operate("pause"))?;
-            let mut status = self.broker.amend(&address, patch).await?;
+            let (detail, mut status) = (patch.describe(), self.broker.amend(&address, patch).await?);
+            self.record_change(caller, "subscribe", &address, &detail).await;
             Arc::make_mut(&mut status.settings).signing = None;
             self.subscribed.notify_one();
             return Ok(status);
@@ -49,14 +50,18 @@ impl Gateway {
         if let Some(push) = &self.settings_alone(&patch)?.push {
             self.check_destination(&address, push).await?;
         }
-        self.subscribe_at(&address, patch).await
+        let (detail, status) = (patch.describe(), self.subscribe_at(&address, patch).await?);
+        if status.was_changed {
+            self.record_change(caller, "subscribe", &address, &detail).await;
+        }
+        Ok(status)
     }
 
     /// Pauses a push subscription until its owner registers again, which keeps its backlog.
     pub async fn unregister(&self, caller: &Caller, target: Target<'_>) -> Result<()> {
-        self.broker
-            .amend(&self.authorize(caller, target, Use::Administer("unregister"))?, Patch::unregister())
-            .await?;
+        let address = self.authorize(caller, target, Use::Administer("unregister"))?;
+        self.broker.amend(&address, Patch::unregister()).await?;
+        self.record_change(caller, "unregister", &address, "").await;
         self.subscribed.notify_one();
         Ok(())
     }
@@ -66,28 +71,43 @@ impl Gateway {
     }
 
     pub async fn unsubscribe(&self, caller: &Caller, target: Target<'_>) -> Result<()> {
-        Ok(self.broker.unsubscribe(&self.authorize(caller, target, Use::Administer("unsubscribe"))?).await?)
+        let address = self.authorize(caller, target, Use::Administer("unsubscribe"))?;
+        if self.broker.unsubscribe(&address).await? {
+            self.record_change(caller, "unsubscribe", &address, "").await;
+        }
+        Ok(())
     }
 
     pub async fn seek(&self, caller: &Caller, target: Target<'_>, to: Start) -> Result<Status> {
         let address = self.authorize(caller, target, Use::Operate("seek"))?;
         self.check_start("to", to)?;
-        Ok(self.broker.seek(&address, to).await?)
+        let status = self.broker.seek(&address, to).await?;
+        self.record_change(caller, "seek", &address, &to.to_string()).await;
+        Ok(status)
     }
 
+    /// The system `*` stands for all that the caller may look at.
     pub async fn subscriptions(&self, caller: &Caller, system: Option<&str>) -> Result<Vec<Status>> {
+        if system == Some("*") {
+            audit(caller, "list", "*");
+            return self.statuses(self.visible_addresses(caller).await?).await;
+        }
         let (system, is_own) = self.owner(caller, system, Use::Operate("list"))?;
         if !is_own {
             audit(caller, "list", &system);
         }
+        self.statuses(self.broker.addresses(Some(&system)).await?).await
+    }
+
+    /// For addresses that the caller has been found to see.
+    pub async fn statuses(&self, addresses: Vec<Address>) -> Result<Vec<Status>> {
         let inspect = |address: Address| async move {
             match self.broker.inspect(&address).await {
                 Err(broker::Error::NoSubscription) => Ok(None),
                 status => status.map(Some),
             }
         };
-        let statuses =
-            stream::iter(self.broker.addresses(Some(&system)).await?).map(inspect).buffered(LISTED_AT_ONCE);
+        let statuses = stream::iter(addresses).map(inspect).buffered(LISTED_AT_ONCE);
         Ok(statuses.try_collect::<Vec<_>>().await?.into_iter().flatten().collect())
     }
 

@@ -1,7 +1,9 @@
 //! Wire formats, and nothing else: each handler translates a request into one call of the gateway.
 
 mod body;
+mod dashboard;
 mod docs;
+mod documents;
 mod error;
 mod event_grid;
 mod request;
@@ -12,7 +14,7 @@ mod typed;
 
 use std::sync::Arc;
 
-use axum::{Router, extract::State, routing::get};
+use axum::{Router, extract::State, response::IntoResponse, routing::get};
 use tower_http::catch_panic::CatchPanicLayer;
 
 use self::request::Incoming;
@@ -30,12 +32,17 @@ pub fn router(gateway: Arc<Gateway>, own_topic: Option<Name>) -> Router {
     let base = gateway.config.base_path.clone();
     let mut router = typed::routes(&base)
         .merge(docs::routes(&base))
+        .merge(documents::routes(&base))
         .route(&format!("{base}/validate"), get(validate).post(validate));
+    if gateway.config.dashboard.enabled {
+        router = router.merge(dashboard::routes(&base));
+    }
     // Probes rarely know of a base path, and clients behind a proxy know nothing else.
     for prefix in std::collections::BTreeSet::from(["", &base]) {
         router = router
             .route(&format!("{prefix}/api/health"), get("OK"))
-            .route(&format!("{prefix}/api/ready"), get(ready));
+            .route(&format!("{prefix}/api/ready"), get(ready))
+            .route(&format!("{prefix}/metrics"), get(metrics));
     }
     router
         .fallback(move |gateway, request| event_grid::dispatch(gateway, own_topic, request))
@@ -46,6 +53,14 @@ pub fn router(gateway: Arc<Gateway>, own_topic: Option<Name>) -> Router {
 
 async fn validate(State(gateway): State<Arc<Gateway>>, request: Incoming) -> Result<&'static str> {
     gateway.validate_endpoint(request.query().required("id")?).await.map(|()| "The endpoint is validated.")
+}
+
+async fn metrics(State(gateway): State<Arc<Gateway>>, request: Incoming) -> Result<impl IntoResponse> {
+    gateway.authorize_metrics(request::bearer_token(&request.headers), request.address).await?;
+    Ok((
+        [("content-type", "application/openmetrics-text; version=1.0.0; charset=utf-8")],
+        gateway.render_metrics().await,
+    ))
 }
 
 async fn ready(State(gateway): State<Arc<Gateway>>) -> Result<&'static str> {

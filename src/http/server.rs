@@ -33,10 +33,7 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use tower::ServiceExt;
 
 use super::{Tls, error::Logged, request::Peer, socket::Socket};
-use crate::{
-    gateway::{Code, Error},
-    model::Limits,
-};
+use crate::gateway::{Code, Error, Gateway};
 
 const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
 const MAX_REQUEST_ID_BYTES: usize = 128;
@@ -55,7 +52,7 @@ pub struct Listener {
 
 /// What all listeners share.
 struct Server {
-    limits: Limits,
+    gateway: Arc<Gateway>,
     serving: Arc<Semaphore>,
     refusing: Arc<Semaphore>,
     refusal: Router,
@@ -64,6 +61,7 @@ struct Server {
 }
 
 struct Connection {
+    gateway: Arc<Gateway>,
     router: Router,
     peer: Peer,
     header_timeout: Duration,
@@ -71,7 +69,7 @@ struct Connection {
 }
 
 /// Serves until `closing` is cancelled, then lets the requests in progress finish.
-pub async fn serve(listeners: Vec<Listener>, limits: Limits, closing: CancellationToken) {
+pub async fn serve(gateway: Arc<Gateway>, listeners: Vec<Listener>, closing: CancellationToken) {
     let refusal = Router::new().fallback(async || {
         let error = Error::new(
             Code::Overloaded,
@@ -79,8 +77,9 @@ pub async fn serve(listeners: Vec<Listener>, limits: Limits, closing: Cancellati
         );
         ([(header::CONNECTION, "close")], error).into_response()
     });
-    let (serving, refusing) = (Semaphore::new(limits.connections).into(), Semaphore::new(REFUSING).into());
-    let server = Server { limits, serving, refusing, refusal, connections: TaskTracker::new(), closing };
+    let (serving, refusing) =
+        (Semaphore::new(gateway.config.limits.connections).into(), Semaphore::new(REFUSING).into());
+    let server = Server { gateway, serving, refusing, refusal, connections: TaskTracker::new(), closing };
     server
         .closing
         .run_until_cancelled(futures_util::future::join_all(
@@ -108,18 +107,22 @@ impl Server {
     fn admit(&self, listener: &Listener, stream: TcpStream, address: IpAddr) {
         let (permit, router, seconds) =
             match (self.serving.clone().try_acquire_owned(), self.refusing.clone().try_acquire_owned()) {
-                (Ok(permit), _) => (permit, listener.router.clone(), self.limits.header_seconds),
+                (Ok(permit), _) => {
+                    (permit, listener.router.clone(), self.gateway.config.limits.header_seconds)
+                }
                 (_, Ok(permit)) => (permit, self.refusal.clone(), 1),
                 _ => return,
             };
         let peer = Peer { address, is_https: listener.tls.is_some() };
         let connection = Connection {
+            gateway: self.gateway.clone(),
             router,
             peer,
             header_timeout: Duration::from_secs(seconds),
             closing: self.closing.child_token(),
         };
-        let socket = Socket::new(stream, Duration::from_secs(self.limits.body_seconds), permit);
+        let socket =
+            Socket::new(stream, Duration::from_secs(self.gateway.config.limits.body_seconds), permit);
         // Two tasks rather than one with a branch, so that a plain connection does not carry the room for TLS.
         match listener.tls.clone() {
             None => self.connections.spawn(connection.speak_http1(socket)),
@@ -149,7 +152,12 @@ impl Connection {
                     .max_buf_size(BUFFER_BYTES)
                     .serve_connection(
                         TokioIo::new(&mut stream),
-                        service_fn(|request| answer(self.router.clone(), self.peer, request))
+                        service_fn(|request| answer(
+                            self.gateway.clone(),
+                            self.router.clone(),
+                            self.peer,
+                            request
+                        ))
                     )
             );
             if self.closing.run_until_cancelled(connection.as_mut()).await.is_none() {
@@ -166,7 +174,8 @@ impl Connection {
     async fn speak_http2(self, stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) {
         let was_used = Arc::new(AtomicBool::new(false));
         let service = service_fn(|request| {
-            let (answering, was_used) = (answer(self.router.clone(), self.peer, request), was_used.clone());
+            let (answering, was_used) =
+                (answer(self.gateway.clone(), self.router.clone(), self.peer, request), was_used.clone());
             async move { answering.await.inspect(|_| was_used.store(true, Ordering::Relaxed)) }
         });
         let mut connection =
@@ -187,7 +196,12 @@ impl Connection {
     }
 }
 
-async fn answer(router: Router, peer: Peer, mut request: Request<Incoming>) -> Result<Response, Infallible> {
+async fn answer(
+    gateway: Arc<Gateway>,
+    router: Router,
+    peer: Peer,
+    mut request: Request<Incoming>,
+) -> Result<Response, Infallible> {
     let given = request
         .headers()
         .get(REQUEST_ID)
@@ -200,7 +214,11 @@ async fn answer(router: Router, peer: Peer, mut request: Request<Incoming>) -> R
     // The query stays out of the log, as it carries tokens and keys.
     let (request_id, path, status) =
         (id.to_str().unwrap_or_default(), uri.path(), response.status().as_u16());
-    match response.extensions().get::<Logged>() {
+    let refusal = response.extensions().get::<Logged>();
+    refusal.iter().for_each(|refusal| {
+        gateway.metrics.count_refusal(serde_json::json!(refusal.code).as_str().unwrap_or_default())
+    });
+    match refusal {
         Some(Logged { code, cause }) if status >= 500 => {
             tracing::warn!(request_id, %method, path, status, ?code, cause = cause.as_deref(), "failed");
         }

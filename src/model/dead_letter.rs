@@ -48,6 +48,15 @@ pub enum Selection {
     All,
 }
 
+impl std::fmt::Display for Selection {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::All => formatter.write_str("all"),
+            Self::Ids(ids) => write!(formatter, "the ids {}", super::text::excerpt(&format!("{ids:?}"), 500)),
+        }
+    }
+}
+
 /// What a token's message turned into, if it is a dead letter now.
 #[derive(Clone, Copy, Debug)]
 pub struct Fate {

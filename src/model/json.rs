@@ -1,6 +1,6 @@
 //! Reading a message's JSON in place, without building a tree.
 
-use std::{borrow::Cow, collections::HashSet, fmt};
+use std::{borrow::Cow, cmp::Ordering, collections::HashSet, fmt};
 
 use jsonschema::json::{Array, JsonText, JsonTextDocument, Object};
 pub use jsonschema::json::{JsonTextNode as Value, Node};
@@ -164,6 +164,15 @@ pub fn write_string(json: &mut String, text: &str) {
     } else {
         json.extend(["\"", text, "\""]);
     }
+}
+
+/// Integers are compared exactly, so that large ids stay distinct.
+pub fn compare_numbers(left: &serde_json::Number, right: &serde_json::Number) -> Ordering {
+    if let Some((left, right)) = left.as_i128().zip(right.as_i128()) {
+        return left.cmp(&right);
+    }
+    let float = |number: &serde_json::Number| number.as_str().parse::<f64>().unwrap_or_default();
+    float(left).partial_cmp(&float(right)).unwrap_or(Ordering::Equal)
 }
 
 /// A non-empty object with one more member, whose value goes in byte for byte.

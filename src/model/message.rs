@@ -128,6 +128,10 @@ pub struct Stored {
 }
 
 impl Stored {
+    pub fn position(&self) -> Position {
+        self.run.first + self.index as Position
+    }
+
     pub fn accepted_at(&self) -> Timestamp {
         self.run.accepted_at
     }

@@ -175,6 +175,14 @@ impl Patch {
         self
     }
 
+    /// For the audit log: the keys, and no values, which may be secrets.
+    pub fn describe(&self) -> String {
+        let keys = self.keys.iter().map(|(key, value)| {
+            if value.is_boolean() || value.is_number() { format!("{key}={value}") } else { key.clone() }
+        });
+        keys.chain(self.rotates_secret.then(|| "rotateSigningSecret".into())).collect::<Vec<_>>().join(", ")
+    }
+
     pub fn only_pauses(&self) -> bool {
         self.keys.len() == 1 && self.keys.contains_key("paused") && !self.rotates_secret
     }
@@ -231,6 +239,16 @@ pub enum Start {
     #[default]
     Now,
     At(Timestamp),
+}
+
+impl fmt::Display for Start {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Earliest => formatter.write_str("earliest"),
+            Self::Now => formatter.write_str("now"),
+            Self::At(time) => time.fmt(formatter),
+        }
+    }
 }
 
 impl TryFrom<String> for Start {

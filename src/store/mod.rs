@@ -11,7 +11,9 @@ mod migrate;
 mod packing;
 mod pool;
 mod push;
+mod records;
 mod retention;
+mod search;
 mod secrets;
 mod signals;
 mod subscriptions;
@@ -24,6 +26,7 @@ pub use journal::{Append, Appended, Entry, JournalLock};
 pub use log::{Head, LogAppended, NewRun, Page, PublishKey};
 pub use mail::Digest;
 pub use push::{Endpoint, Pushed, SystemEvent};
+pub use records::{AuditEntry, RefusedPublish};
 
 use self::pool::Pool;
 use crate::model::Timestamp;

@@ -41,10 +41,10 @@ impl Packed {
     }
 }
 
-pub fn unpack(envelopes: &[u8], bodies: &[u8]) -> Option<Vec<Message>> {
+pub fn unpack(envelopes: &str, bodies: &[u8]) -> Option<Vec<Message>> {
     let mut bodies = str::from_utf8(bodies).ok()?.split(RECORD_SEPARATOR);
     let mut messages: Vec<Message> = Vec::new();
-    for envelope in str::from_utf8(envelopes).ok()?.split_terminator('\n') {
+    for envelope in envelopes.split_terminator('\n') {
         let mut fields = envelope.splitn(4, '\t');
         let (id, publisher, ordering_key, attributes) =
             (fields.next()?, fields.next()?, fields.next()?, fields.next()?);

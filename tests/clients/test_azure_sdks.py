@@ -49,7 +49,7 @@ def test_python_publishes_to_a_custom_topic_with_every_credential(grid):
         client = EventGridPublisherClient(endpoint, credential)
         client.send(EventGridEvent(subject="/i/1", event_type=INVOICE, data=invoice("1"), data_version="1"))
         client.send([CloudEvent(source="/ledger", type=INVOICE, data=invoice("2"))])
-        with pytest.raises(HttpResponseError, match="does not match invoice.booked.v1"):
+        with pytest.raises(HttpResponseError, match="not match invoice.booked.v1"):
             client.send(CloudEvent(source="/ledger", type=INVOICE, data={}))
     for credential in [AzureKeyCredential("b3RoZXI="), sas(-1)]:
         with pytest.raises(ClientAuthenticationError):

@@ -105,7 +105,7 @@ async fn a_new_key_works_at_once_and_unknown_ones_cause_few_fetches() {
     let (claims, old) = (world.issuer.claims("subject-app"), world.issuer.token("subject-app"));
     assert_eq!(status_with(&world, &old).await, 200);
     until("the keys are stored", async || {
-        world.database.number("SELECT count(*) FROM postern.secrets").await == 2
+        world.database.number("SELECT count(*) FROM postern.secrets").await == 3
     })
     .await;
 
@@ -131,7 +131,7 @@ async fn the_last_good_keys_serve_while_the_issuer_is_down() {
 
     world.issuer.state.down.store(false, SeqCst);
     until("the keys are stored", async || {
-        world.database.number("SELECT count(*) FROM postern.secrets").await == 2
+        world.database.number("SELECT count(*) FROM postern.secrets").await == 3
     })
     .await;
     world.issuer.state.down.store(true, SeqCst);

@@ -89,6 +89,11 @@ impl State {
         self.held.get(slot).is_some()
     }
 
+    /// `None` unless it is held.
+    pub fn is_locked(&self, slot: Slot) -> Option<bool> {
+        self.held.get(slot).map(|held| matches!(held.status, Status::Locked(_)))
+    }
+
     pub fn held_count(&self) -> usize {
         self.held.len()
     }

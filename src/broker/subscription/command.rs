@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use tokio::{sync::oneshot, time::Instant};
 
 use crate::{
-    broker::{Refusal, Result, Settled, Settlement, Token, registry::Mailbox},
+    broker::{Refusal, Result, Settled, Settlement, Token, Whereabouts, registry::Mailbox},
     model::{
         Position, Stored, Timestamp,
         dead_letter::DeadLetterId,
@@ -66,6 +66,7 @@ pub enum Request {
         as_of: Timestamp,
     },
     Inspect,
+    Locate(Stored),
 }
 
 /// The subscription after a [`Request`].
@@ -82,6 +83,9 @@ pub struct Report {
     pub redriven: u64,
     /// `false` if a sweep has more to do.
     pub finished: bool,
+    pub was_changed: bool,
+    /// Of the message to locate, unless the subscription is done with it.
+    pub whereabouts: Option<Whereabouts>,
 }
 
 pub struct Delivery {

@@ -1,14 +1,15 @@
 //! Deciding the requests that change a subscription as a whole.
 
 use super::{
+    Committed,
     command::{Report, Request},
     journal::Journal,
     reader::{Goal, ROUND_DEAD_LETTERS, Reader},
 };
 use crate::{
-    broker::{Broker, Error, Result, log::Log},
+    broker::{Broker, Error, Result, Whereabouts, log::Log},
     model::{
-        Position, Timestamp,
+        Position, Stored, Timestamp,
         push::Signing,
         subscription::{Address, Patch, Settings, Slot, Source, Start},
     },
@@ -28,7 +29,9 @@ impl Manager<'_> {
         let subscribed = self.journal.draft.settings().is_some();
         match request {
             Request::Subscribe { patch, defaults } => self.subscribe(patch, defaults.as_ref()).await?,
-            Request::Inspect => self.journal.draft.run_timers(self.broker.now(), ROUND_DEAD_LETTERS),
+            Request::Inspect | Request::Locate(_) => {
+                self.journal.draft.run_timers(self.broker.now(), ROUND_DEAD_LETTERS)
+            }
             _ if !subscribed => return Err(Error::NoSubscription),
             Request::Unsubscribe => self.journal.draft.remove(),
             Request::Seek(to) => self.restart(*to).await?,
@@ -90,7 +93,11 @@ impl Manager<'_> {
     }
 }
 
-pub fn report(journal: &Journal, redriven: u64, finished: bool) -> Report {
+pub(super) fn report(
+    journal: &Journal,
+    request: &Request,
+    Committed { redriven, finished, was_changed }: Committed,
+) -> Report {
     let state = &journal.draft;
     Report {
         id: journal.id,
@@ -104,5 +111,19 @@ pub fn report(journal: &Journal, redriven: u64, finished: bool) -> Report {
         oldest_held: state.oldest_held(),
         redriven,
         finished,
+        was_changed,
+        whereabouts: if let Request::Locate(message) = request { locate(journal, message) } else { None },
+    }
+}
+
+fn locate(journal: &Journal, message: &Stored) -> Option<Whereabouts> {
+    let (state, position) = (&journal.draft, message.position());
+    let is_ahead = || {
+        position > state.cursor(Source::Log)
+            && state.filter_at(position).is_none_or(|filter| filter.matches(message.message_type(), message))
+    };
+    match state.is_locked(Slot { source: Source::Log, position }) {
+        Some(true) => Some(Whereabouts::Locked),
+        held => (held.is_some() || is_ahead()).then_some(Whereabouts::Waiting),
     }
 }

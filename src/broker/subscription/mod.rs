@@ -53,6 +53,7 @@ pub struct Subscription {
 struct Committed {
     redriven: u64,
     finished: bool,
+    was_changed: bool,
 }
 
 impl Subscription {
@@ -127,8 +128,8 @@ impl Subscription {
     async fn round(&mut self) {
         if let Some((request, reply)) = self.requests.pop_front() {
             let committed = self.commit(Some(&request)).await;
-            _ = reply.send(committed.and_then(|Committed { redriven, finished }| {
-                Ok(manage::report(self.journal.as_ref().ok_or(Error::NoSubscription)?, redriven, finished))
+            _ = reply.send(committed.and_then(|committed| {
+                Ok(manage::report(self.journal.as_ref().ok_or(Error::NoSubscription)?, &request, committed))
             }));
         }
         if !self.traffic.is_empty() || self.next_timer().is_some_and(|timer| timer <= Instant::now()) {
@@ -201,10 +202,11 @@ impl Subscription {
             return Ok(None);
         }
         let (answers, finished) = if request.is_some() { (true, decided?) } else { (decided?, true) };
+        let was_changed = journal.draft.is_worth_writing();
         match journal.write(&broker, lock, answers && !is_fresh).await? {
             Appended::Yes { redriven } => {
                 self.reader.end_round(journal);
-                Ok(Some(Committed { redriven, finished }))
+                Ok(Some(Committed { redriven, finished, was_changed }))
             }
             Appended::Conflict => {
                 self.contended = true;

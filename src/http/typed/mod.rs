@@ -7,6 +7,7 @@ mod publish;
 mod receive;
 mod settle;
 mod subscriptions;
+mod trace;
 
 use std::{borrow::Cow, sync::Arc};
 
@@ -40,13 +41,14 @@ pub fn routes(base: &str) -> Router<Arc<Gateway>> {
         ("receive-batch", get(receive::receive_batch).head(no_head("GET"))),
         ("acknowledge", get(settle::acknowledge).post(settle::acknowledge).head(no_head("GET,POST"))),
         ("acknowledge-batch", post(settle::acknowledge_batch)),
+        ("retained", get(trace::retained)),
         ("release", post(settle::release)),
         ("renew", post(settle::renew)),
         ("reject", post(settle::reject)),
     ];
     let management = [
         ("seek", post(subscriptions::seek)),
-        ("webhook", delete(subscriptions::unregister)),
+        ("webhook", delete(subscriptions::unregister).post(subscriptions::subscribe)),
         ("deadletters", get(dead_letters::list)),
         ("deadletters/redrive", post(dead_letters::redrive)),
         ("deadletters/discard", post(dead_letters::discard)),
@@ -56,6 +58,7 @@ pub fn routes(base: &str) -> Router<Arc<Gateway>> {
     let whole = whole.post(|gateway, request| super::event_grid::dispatch(gateway, None, request));
     let mut router = Router::new()
         .route(&format!("{base}/subscriptions"), get(subscriptions::list))
+        .route(&format!("{base}/trace"), get(trace::trace))
         .route(&on_topic, whole);
     for (call, handler) in management.clone() {
         router = router.route(&format!("{on_topic}/{call}"), handler);

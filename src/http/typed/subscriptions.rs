@@ -24,6 +24,8 @@ use crate::{
 #[derive(Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Subscription {
+    #[schema(value_type = String)]
+    system: Name,
     /// Null for a subscription to an open topic.
     #[schema(value_type = Option<String>)]
     message_type: Option<Name>,
@@ -58,6 +60,7 @@ impl From<Status> for Subscription {
         Self {
             message_type: status.address.message_type,
             topic: status.address.topic,
+            system: status.address.system,
             subscription_type: if status.settings.push.is_some() { "push" } else { "pull" },
             name: status.address.name,
             created_at: status.created_at,

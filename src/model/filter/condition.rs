@@ -1,7 +1,5 @@
 //! The 19 advanced operators. A null, a value of the wrong type and an unsearched array count as a missing key.
 
-use std::cmp::Ordering;
-
 use serde::{Deserialize, Serialize};
 use serde_json::{Number, Value};
 use utoipa::ToSchema;
@@ -9,7 +7,7 @@ use utoipa::ToSchema;
 use super::{check_text, fold_case};
 use crate::model::{
     Stored,
-    json::{self, Node},
+    json::{self, Node, compare_numbers as compare},
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -207,15 +205,6 @@ impl Condition {
             _ => text == *operand,
         })
     }
-}
-
-/// Integers are compared exactly, so that large ids stay distinct.
-fn compare(left: &Number, right: &Number) -> Ordering {
-    if let Some((left, right)) = left.as_i128().zip(right.as_i128()) {
-        return left.cmp(&right);
-    }
-    let float = |number: &Number| number.as_str().parse::<f64>().unwrap_or_default();
-    float(left).partial_cmp(&float(right)).unwrap_or(Ordering::Equal)
 }
 
 fn only<'a>(values: &[&'a Value]) -> Option<&'a Value> {

@@ -1,0 +1,106 @@
+//! Signing a person in: OpenID Connect's authorization code flow, with PKCE.
+
+use openidconnect::{
+    AuthorizationCode, ClientId, ClientSecret, CsrfToken, EndpointMaybeSet, EndpointNotSet, EndpointSet,
+    HttpRequest, HttpResponse, Nonce, PkceCodeChallenge, PkceCodeVerifier, RedirectUrl, TokenResponse,
+    core::{CoreAuthenticationFlow, CoreClient, CoreProviderMetadata},
+};
+use serde::{Deserialize, Serialize};
+
+use super::{Claims, Identity, Issuer};
+use crate::config::{DashboardSettings, is_secure};
+
+type Client = CoreClient<
+    EndpointSet,
+    EndpointNotSet,
+    EndpointNotSet,
+    EndpointNotSet,
+    EndpointMaybeSet,
+    EndpointMaybeSet,
+>;
+
+/// What ties the issuer's answer to the browser that asked.
+#[derive(Serialize, Deserialize)]
+pub struct Pending {
+    state: String,
+    nonce: String,
+    verifier: String,
+    redirect_url: String,
+}
+
+pub async fn begin(
+    issuer: &Issuer,
+    settings: &DashboardSettings,
+    redirect_url: String,
+) -> Result<(String, Pending), String> {
+    let (client, (challenge, verifier)) =
+        (client(issuer, settings, &redirect_url).await?, PkceCodeChallenge::new_random_sha256());
+    let request = client.authorize_url(
+        CoreAuthenticationFlow::AuthorizationCode,
+        CsrfToken::new_random,
+        Nonce::new_random,
+    );
+    let (url, state, nonce) = request.set_pkce_challenge(challenge).url();
+    Ok((
+        url.into(),
+        Pending {
+            state: state.into_secret(),
+            nonce: nonce.secret().clone(),
+            verifier: verifier.into_secret(),
+            redirect_url,
+        },
+    ))
+}
+
+pub async fn finish(
+    issuer: &Issuer,
+    settings: &DashboardSettings,
+    pending: Pending,
+    code: &str,
+    state: &str,
+) -> Result<Identity, String> {
+    if state != pending.state {
+        return Err("the answer is not to this browser's request".into());
+    }
+    let (client, http) = (client(issuer, settings, &pending.redirect_url).await?, issuer.client.clone());
+    let exchange =
+        client.exchange_code(AuthorizationCode::new(code.into())).map_err(|error| error.to_string())?;
+    let exchange = exchange.set_pkce_verifier(PkceCodeVerifier::new(pending.verifier));
+    let tokens = exchange
+        .request_async(&move |request| send(http.clone(), request))
+        .await
+        .map_err(|error| error.to_string())?;
+    let id_token = tokens.id_token().ok_or("the issuer gave no ID token")?;
+    id_token
+        .claims(&client.id_token_verifier(), &Nonce::new(pending.nonce))
+        .map_err(|error| error.to_string())?;
+
+    // Verified just above; read again for its groups, which are not a standard claim.
+    let mut claims: Claims = jsonwebtoken::dangerous::insecure_decode_claims(id_token.to_string())
+        .map_err(|error| error.to_string())?;
+    claims.iss = issuer.settings.issuer.clone().unwrap_or(claims.iss);
+    Ok(claims.into_identity(false))
+}
+
+async fn client(issuer: &Issuer, settings: &DashboardSettings, redirect_url: &str) -> Result<Client, String> {
+    let id = settings.client_id.clone().ok_or("the operator has not set dashboard.client_id")?;
+    let metadata: CoreProviderMetadata = issuer.fetch(&issuer.settings.discovery_url).await?;
+    if !is_secure(metadata.jwks_uri().url())
+        || metadata.token_endpoint().is_some_and(|url| !is_secure(url.url()))
+    {
+        return Err("the issuer's endpoints are not https".into());
+    }
+    let keys = issuer.fetch(metadata.jwks_uri().url()).await?;
+    let secret = settings.client_secret.as_ref().map(|secret| ClientSecret::new(secret.expose().into()));
+    let redirect_url = RedirectUrl::new(redirect_url.into()).map_err(|error| error.to_string())?;
+    Ok(CoreClient::from_provider_metadata(metadata.set_jwks(keys), ClientId::new(id), secret)
+        .set_redirect_uri(redirect_url))
+}
+
+async fn send(client: reqwest::Client, request: HttpRequest) -> reqwest::Result<HttpResponse> {
+    let answer = client.execute(request.try_into()?).await?;
+    let mut response = HttpResponse::default();
+    (*response.status_mut(), *response.headers_mut()) = (answer.status(), answer.headers().clone());
+    *response.body_mut() = answer.bytes().await?.into();
+    Ok(response)
+}

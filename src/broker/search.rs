@@ -1,0 +1,94 @@
+//! Looking at retained messages, and at what became of one in a subscription.
+
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use super::{Broker, Error, Result, subscription::Request};
+use crate::{
+    model::{Name, Position, Stored, subscription::Address},
+    store,
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Whereabouts {
+    Waiting,
+    Locked,
+    DeadLetter,
+    /// Acknowledged, discarded, filtered out, or from before the subscription's start.
+    Passed,
+}
+
+impl Broker {
+    pub async fn find(
+        &self,
+        topic: &Name,
+        types: Option<&[&str]>,
+        label: &str,
+        limit: usize,
+    ) -> Result<Vec<Stored>> {
+        self.messages(topic, self.store.find(self.logs[topic].topic, types, label, limit).await?).await
+    }
+
+    pub async fn browse(
+        &self,
+        topic: &Name,
+        only_type: Option<&str>,
+        before: Position,
+        limit: usize,
+    ) -> Result<Vec<Stored>> {
+        self.messages(
+            topic,
+            self.store.positions_before(self.logs[topic].topic, only_type, before, limit).await?,
+        )
+        .await
+    }
+
+    /// Those that are still retained, until they fill a batch.
+    pub async fn messages(&self, topic: &Name, positions: Vec<Position>) -> Result<Vec<Stored>> {
+        let log = &self.logs[topic];
+        let (server, mut messages, mut bytes) = (log.refresh().await?.server, Vec::new(), 0);
+        for position in positions {
+            match log.message(server, None, position).await {
+                Ok(_) if bytes > self.limits.batch_bytes => break,
+                Ok(message) => {
+                    bytes += message.bytes();
+                    messages.push(message);
+                }
+                Err(store::Error::Stale) => {}
+                Err(error) => return Err(error.into()),
+            }
+        }
+        Ok(messages)
+    }
+
+    pub async fn whereabouts(self: &Arc<Self>, address: &Address, message: &Stored) -> Result<Whereabouts> {
+        let report = self.manage(address, Request::Locate(message.clone())).await?;
+        if let Some(found) = report.whereabouts {
+            return Ok(found);
+        }
+        Ok(
+            match self
+                .store
+                .is_redriven(self.logs[&address.topic].topic, message.position(), report.id)
+                .await?
+            {
+                Some(true) => Whereabouts::Waiting,
+                Some(false) => Whereabouts::DeadLetter,
+                None => Whereabouts::Passed,
+            },
+        )
+    }
+
+    /// Delivers a retained message to this subscription once more, by the way of a redrive.
+    pub async fn resend(self: &Arc<Self>, address: &Address, message: &Stored) -> Result<()> {
+        let report = self.manage(address, Request::Inspect).await?;
+        report.settings.ok_or(Error::NoSubscription)?;
+        let id = self
+            .store
+            .add_dead_letter(self.logs[&address.topic].topic, message.position(), report.id)
+            .await?;
+        self.manage(address, Request::Redrive(vec![id])).await.map(drop)
+    }
+}

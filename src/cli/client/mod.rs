@@ -1,0 +1,176 @@
+//! The commands that talk to a running gateway, all through its HTTP API.
+
+pub mod dead_letters;
+pub mod publish;
+pub mod receive;
+pub mod subscriptions;
+pub mod trace;
+
+use std::io::Write;
+
+use anyhow::{Context, Result};
+use reqwest::{Method, RequestBuilder, Response};
+use serde_json::Value;
+use url::Url;
+
+use super::{Exit, Options};
+use crate::{
+    auth::System,
+    config::is_secure,
+    gateway::Files,
+    model::{Name, OWN_SYSTEM},
+};
+
+#[derive(clap::Args)]
+pub struct Connection {
+    /// The gateway, with its base path [default: the local `dev`]
+    #[arg(long, env = "POSTERN_URL")]
+    pub url: Option<Url>,
+    /// A bearer token [default: one for the local `dev`]
+    #[arg(long, env = "POSTERN_TOKEN", hide_env_values = true)]
+    token: Option<String>,
+    /// Beside `dev`, the system to be [default: the first whose roles will do]
+    #[arg(long = "as", value_name = "SYSTEM", conflicts_with = "token")]
+    as_system: Option<String>,
+    /// Print JSON, for scripts
+    #[arg(long)]
+    pub json: bool,
+}
+
+/// Names one subscription.
+#[derive(clap::Args)]
+pub struct Subscription {
+    #[arg(value_name = "TYPE")]
+    message_type: Name,
+    /// One of the system's several subscriptions to the type
+    #[arg(long, value_name = "NAME")]
+    subscription: Option<Name>,
+    /// Another system's, for an admin or an operator
+    #[arg(long)]
+    system: Option<Name>,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+pub struct Client {
+    http: reqwest::Client,
+    base: String,
+    token: String,
+    query: Vec<(&'static str, String)>,
+}
+
+impl Connection {
+    /// Beside `dev`, it is the first system that `suits`, or without that an admin.
+    pub fn open(&self, options: &Options, suits: Option<&dyn Fn(&System) -> bool>) -> Result<Client> {
+        let mut http = reqwest::Client::builder()
+            .redirect(reqwest::redirect::Policy::none())
+            .timeout(std::time::Duration::from_secs(600));
+        if let Some((url, token)) = self.url.as_ref().zip(self.token.clone()) {
+            anyhow::ensure!(is_secure(url), "--url must be https, or the token would travel in the clear");
+            return Ok(Client {
+                http: http.build()?,
+                base: url.as_str().trim_end_matches('/').into(),
+                token,
+                query: Vec::new(),
+            });
+        }
+        let config = options.config_or_samples()?;
+        let local = format!(
+            "{}://{}{}",
+            if config.https { "https" } else { "http" },
+            options.listen,
+            config.base_path
+        );
+        if let Ok(generated) = std::fs::read(options.open_data_dir()?.path().join("localhost.pem")) {
+            http = http.tls_certs_merge([reqwest::Certificate::from_pem(&generated)?]);
+        }
+        let rbac = Files::load_rbac(&config)?;
+        let suitable =
+            suits.and_then(|suits| rbac.systems().find(|system| suits(system))).map(|system| &*system.id);
+        let token = match self.token.clone() {
+            Some(token) => token,
+            None => options.dev_key()?.mint(self.as_system.as_deref().or(suitable).unwrap_or(OWN_SYSTEM))?,
+        };
+        let base = self.url.as_ref().map_or(local, |url| url.as_str().trim_end_matches('/').into());
+        Ok(Client { http: http.no_proxy().build()?, base, token, query: Vec::new() })
+    }
+}
+
+impl Subscription {
+    /// A client whose paths start below this subscription's type.
+    pub fn open(&self, options: &Options) -> Result<Client> {
+        let suits = |system: &System| system.may_subscribe(&self.message_type);
+        let mut client = self.connection.open(options, self.system.is_none().then_some(&suits))?;
+        client.base += &format!("/message/{}", self.message_type);
+        client.query.extend(self.subscription.iter().map(|name| ("subscription", name.to_string())));
+        client.query.extend(self.system.iter().map(|name| ("system", name.to_string())));
+        Ok(client)
+    }
+}
+
+impl Client {
+    pub fn request(&self, method: Method, path: &str, query: &[(&str, String)]) -> RequestBuilder {
+        let query = url::form_urlencoded::Serializer::new(String::new())
+            .extend_pairs(&self.query)
+            .extend_pairs(query)
+            .finish();
+        self.http.request(method, format!("{}/{path}?{query}", self.base)).bearer_auth(&self.token)
+    }
+
+    pub async fn get(&self, path: &str, query: &[(&str, String)]) -> Result<Response> {
+        send(self.request(Method::GET, path, query)).await
+    }
+
+    pub async fn post(&self, path: &str, body: &Value) -> Result<Response> {
+        send(self.request(Method::POST, path, &[]).json(body)).await
+    }
+}
+
+/// Turns a refusal into its message, and into the exit code for its kind.
+pub async fn send(request: RequestBuilder) -> Result<Response> {
+    let unreachable = "cannot reach the gateway; start `postern dev`, or pass --url and --token";
+    let response = request
+        .send()
+        .await
+        .map_err(reqwest::Error::without_url)
+        .context(unreachable)
+        .context(Exit::Unavailable)?;
+    let exit = match response.status().as_u16() {
+        ..300 => return Ok(response),
+        401 | 403 => Exit::NotAllowed,
+        404 => Exit::NotFound,
+        429 | 500.. => Exit::Unavailable,
+        _ => Exit::Refused,
+    };
+    let (status, problem) = (response.status(), response.json::<Value>().await.unwrap_or_default());
+    let violations = problem["violations"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .map(|each| format!("\n  {}: {}", cell(&each["path"]), cell(&each["message"])));
+    let message = problem["error"].as_str().map_or(format!("the gateway answered {status}"), printable)
+        + &violations.collect::<String>();
+    Err(anyhow::Error::msg(message).context(exit))
+}
+
+/// Other people's text must not be able to steer the terminal.
+pub fn printable(text: &str) -> String {
+    text.replace(char::is_control, " ")
+}
+
+pub fn cell(value: &Value) -> String {
+    value.as_str().map_or_else(|| if value.is_null() { "-".into() } else { value.to_string() }, printable)
+}
+
+/// `columns` pairs each heading with its key.
+pub fn print_table(rows: &Value, columns: &[(&str, &str)], empty: &str) -> Result<()> {
+    let Some(rows) = rows.as_array().filter(|rows| !rows.is_empty()) else {
+        return Ok(writeln!(std::io::stdout(), "{empty}")?);
+    };
+    let mut table = tabwriter::TabWriter::new(std::io::stdout());
+    writeln!(table, "{}", columns.iter().map(|(heading, _)| *heading).collect::<Vec<_>>().join("\t"))?;
+    for row in rows {
+        writeln!(table, "{}", columns.iter().map(|(_, key)| cell(&row[key])).collect::<Vec<_>>().join("\t"))?;
+    }
+    Ok(table.flush()?)
+}

@@ -1,0 +1,99 @@
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use indicatif::{ProgressBar, ProgressStyle};
+use reqwest::Method;
+use serde_json::{Value, json};
+
+use super::{Client, Connection, cell, send};
+use crate::{
+    auth::System,
+    cli::{Options, input},
+    model::{Limits, Name},
+};
+
+/// Well inside the gateway's default limits, and small enough for the bar to move.
+const BATCH_BYTES: usize = 1024 * 1024;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[arg(value_name = "TYPE")]
+    message_type: Name,
+    /// One JSON message, or JSON Lines [default: standard input]
+    file: Option<PathBuf>,
+    /// Makes running the same command again store nothing twice
+    #[arg(long, value_name = "KEY")]
+    idempotency_key: Option<String>,
+    #[arg(long, value_name = "KEY")]
+    ordering_key: Option<String>,
+    /// Hold the messages back until this RFC 3339 time
+    #[arg(long, value_name = "TIME")]
+    deliver_at: Option<String>,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+pub async fn run(options: &Options, arguments: &Arguments) -> Result<()> {
+    let client = arguments
+        .connection
+        .open(options, Some(&|system: &System| system.may_publish(&arguments.message_type)))?;
+    let text = input::read(arguments.file.as_deref())?;
+    let messages = input::messages(&text)?;
+    let progress = ProgressBar::new(messages.len() as u64)
+        .with_style(ProgressStyle::with_template("{bar:40} {human_pos} of {human_len}, {eta} left")?);
+    let (mut ids, mut rest) = (Vec::new(), messages.as_slice());
+    while let Some((first_line, _)) = rest.first() {
+        let totals = rest.iter().scan(0, |total, (_, text)| {
+            *total += text.len();
+            Some(*total)
+        });
+        let fitting = totals.take(Limits::default().batch_messages).take_while(|total| *total <= BATCH_BYTES);
+        let batch;
+        (batch, rest) = rest.split_at(fitting.count().max(1));
+        let stopped = || {
+            format!(
+                "{} of {} were published; the batch that starts at line {first_line} failed",
+                ids.len(),
+                messages.len()
+            )
+        };
+        let published = publish(&client, arguments, batch).await;
+        ids.extend(if messages.len() > 1 { published.with_context(stopped) } else { published }?);
+        progress.inc(batch.len() as u64);
+    }
+    progress.finish_and_clear();
+    match ids.as_slice() {
+        _ if arguments.connection.json => println!("{}", json!({ "ids": ids })),
+        [id] => println!("Published {}.", cell(id)),
+        _ => println!("Published {} messages.", ids.len()),
+    }
+    Ok(())
+}
+
+async fn publish(client: &Client, arguments: &Arguments, batch: &[(usize, &str)]) -> Result<Vec<Value>> {
+    let texts: Vec<_> = batch.iter().map(|(_, text)| *text).collect();
+    let (call, body) = if let [only] = texts[..] {
+        ("publish", only.into())
+    } else {
+        ("publish-batch", format!("[{}]", texts.join(",")))
+    };
+    let key = arguments.idempotency_key.as_ref().map(|key| format!("{key}:{}", batch[0].0));
+    let headers = [
+        ("idempotency-key", &key),
+        ("x-messagingapi-orderingkey", &arguments.ordering_key),
+        ("x-messagingapi-deliverat", &arguments.deliver_at),
+    ];
+    let request =
+        client.request(Method::POST, &format!("message/{}/{call}", arguments.message_type), &[]).body(body);
+    let response = send(
+        headers
+            .into_iter()
+            .filter_map(|(name, value)| Some((name, value.as_ref()?)))
+            .fold(request, |request, (name, value)| request.header(name, value)),
+    )
+    .await?;
+    match response.headers().get("x-messagingapi-messageid") {
+        Some(id) => Ok(vec![id.to_str()?.into()]),
+        None => Ok(serde_json::from_value(response.json::<Value>().await?["ids"].take())?),
+    }
+}

@@ -1,0 +1,118 @@
+use axum::response::Response;
+use maud::{Markup, html};
+
+use super::{
+    layout::{Notice, badge, input, payload, table, time},
+    session::Visit,
+    subscriptions,
+};
+use crate::{
+    gateway::{Error, Result},
+    model::dead_letter::{DeadLetter, Reason, Search, Selection},
+};
+
+const PAGE: usize = 50;
+const REASONS: [(Reason, &str); 3] = [
+    (Reason::Rejected, "rejected"),
+    (Reason::TooManyDeliveries, "too many deliveries"),
+    (Reason::Expired, "expired"),
+];
+const IDENTITY: [&str; 4] = ["system", "type", "topic", "name"];
+
+pub async fn page(visit: Visit) -> Response {
+    render(&visit, &None).await
+}
+
+pub async fn change(visit: Visit) -> Response {
+    let (gateway, caller, target) = (&visit.call.gateway, &visit.call.caller, visit.target());
+    let ticked = Selection::Ids(visit.fields("id").filter_map(|id| id.parse().ok()).collect());
+    let outcome = match visit.field("action") {
+        "redrive-all" => {
+            gateway.redrive(caller, target, Selection::All).await.map(|count| format!("Redriven: {count}."))
+        }
+        _ if visit.optional("id").is_none() => Err(Error::invalid("Tick at least one dead letter first.")),
+        "discard" => {
+            gateway.discard(caller, target, ticked).await.map(|count| format!("Discarded: {count}."))
+        }
+        _ => gateway.redrive(caller, target, ticked).await.map(|count| format!("Redriven: {count}.")),
+    };
+    render(&visit, &Some(outcome)).await
+}
+
+async fn render(visit: &Visit, notice: &Notice) -> Response {
+    let content = if visit.optional("name").is_some() {
+        of_subscription(visit).await
+    } else {
+        Ok(by_subscription(visit).await)
+    };
+    visit.page("/dead-letters", "Dead letters", notice, content)
+}
+
+async fn by_subscription(visit: &Visit) -> Markup {
+    let statuses = visit.call.gateway.overview(&visit.call.caller).await.subscriptions;
+    let empty = if statuses.is_some() {
+        "No subscription has dead letters."
+    } else {
+        "Still counting; reload in a moment."
+    };
+    html! { section.card { (subscriptions::table(visit, statuses.iter().flatten().filter(|status| status.dead_letters > 0), empty)) } }
+}
+
+async fn of_subscription(visit: &Visit) -> Result<Markup> {
+    let search = Search {
+        after: visit.field("after").parse().unwrap_or(0),
+        limit: PAGE,
+        reason: REASONS
+            .into_iter()
+            .find(|(_, name)| *name == visit.field("reason"))
+            .map(|(reason, _)| reason),
+        text: visit.optional("text").map(Into::into),
+        message_id: visit.optional("message").map(Into::into),
+        ..Search::default()
+    };
+    let (letters, more) =
+        visit.call.gateway.dead_letters(&visit.call.caller, visit.target(), &search).await?;
+    let kept: Vec<_> = IDENTITY
+        .into_iter()
+        .chain(["text", "message", "reason"])
+        .map(|key| (key, visit.field(key)))
+        .collect();
+    let list = html! {
+        (table(&["", "Message", "Reason", "#Deliveries", "Since"], letters.iter().map(row), "No dead letter matches."))
+        @if !letters.is_empty() {
+            div.fields {
+                button.primary name="action" value="redrive" { "Redrive ticked" }
+                button name="action" value="redrive-all" { "Redrive all, searched for or not" }
+                button.danger name="action" value="discard" { "Discard ticked" }
+            }
+        }
+    };
+    Ok(html! {
+        p.lead { "Of " a href=(visit.link("/subscription", &kept[..IDENTITY.len()])) { (visit.field("system")) " / " (visit.field("name")) } " on " (visit.field("type")) (visit.field("topic")) }
+        section.card {
+            form.fields role="search" {
+                @for key in IDENTITY { input type="hidden" name=(key) value=(visit.field(key)); }
+                (input("Text", "text", "search", visit.field("text")))
+                (input("Message id", "message", "search", visit.field("message")))
+                label { span { "Reason" } select name="reason" { option value="" { "any" } @for (_, name) in REASONS { option selected[name == visit.field("reason")] { (name) } } } }
+                button { "Search" }
+            }
+            (visit.form(&visit.link("/dead-letters", &kept), list))
+            @if let Some(last) = letters.last().filter(|_| more) {
+                a.button href=(visit.link("/dead-letters", &[&kept[..], &[("after", &last.id.to_string())]].concat())) { "Next page" }
+            }
+        }
+    })
+}
+
+fn row(letter: &DeadLetter) -> Markup {
+    let reason =
+        REASONS.into_iter().find(|(reason, _)| *reason == letter.reason).map_or("", |(_, name)| name);
+    html! {
+        td { input type="checkbox" name="id" value=(letter.id) aria-label={ "Select " (letter.message.id()) }; }
+        td.wrap { details { summary { (letter.message.id()) } (payload(&letter.message.envelope())) } }
+        td.wrap { (badge("bad", reason)) " " (letter.detail.as_deref().unwrap_or_default()) }
+        td.number { (letter.delivery_count) }
+        td { (time(letter.dead_at)) }
+    }
+}

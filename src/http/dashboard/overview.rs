@@ -1,0 +1,141 @@
+use std::collections::BTreeSet;
+
+use axum::response::{Html, Response};
+use maud::{Markup, html};
+
+use super::{
+    layout::{count, table, time},
+    session::Visit,
+    subscriptions,
+};
+use crate::{gateway::Status, model::is_system_event};
+
+const CHART_POINTS: usize = 150;
+const NEEDING_ATTENTION: usize = 8;
+const AUDIT_PAGE: usize = 100;
+
+pub async fn page(visit: Visit) -> Response {
+    let content = html! { div data-live=(visit.link("/live", &[])) { (panels(&visit).await) } };
+    visit.page("", "Overview", &None, Ok(content))
+}
+
+pub async fn live(visit: Visit) -> Html<String> {
+    Html(panels(&visit).await.into_string())
+}
+
+async fn panels(visit: &Visit) -> Markup {
+    let overview = visit.call.gateway.overview(&visit.call.caller).await;
+    let statuses = overview.subscriptions.as_deref();
+    let total = |of: fn(&Status) -> u64| {
+        statuses.map_or("…".into(), |statuses| count(statuses.iter().map(of).sum()))
+    };
+    let rate = |rates: &[f64]| {
+        rates
+            .last()
+            .map_or("0".into(), |rate| if *rate < 10.0 { format!("{rate:.1}") } else { count(*rate as u64) })
+    };
+    let mut busiest: Vec<_> =
+        statuses.into_iter().flatten().filter(|status| status.backlog + status.dead_letters > 0).collect();
+    busiest.sort_by_key(|status| std::cmp::Reverse((status.dead_letters, status.backlog)));
+    html! {
+        div.charts {
+            (chart("Published", &rate(&overview.published), "a second, on this gateway", &overview.published, "flow"))
+            (chart("Delivered", &rate(&overview.delivered), "a second, on this gateway", &overview.delivered, "flow"))
+            (chart("Backlog", &total(|status| status.backlog), "waiting to be received", &overview.backlog, "warn"))
+            (chart("Dead letters", &total(|status| status.dead_letters), "kept for redriving", &overview.dead_letters, "bad"))
+        }
+        section.card { h2 { "Who publishes, who consumes" } (flows(visit, statuses.unwrap_or_default())) }
+        section.card {
+            h2 { "Needs attention" }
+            (subscriptions::table(visit, busiest.into_iter().take(NEEDING_ATTENTION), "No subscription has a backlog or a dead letter."))
+        }
+    }
+}
+
+/// The last five minutes, or as much of them as there is.
+fn chart(title: &str, figure: &str, unit: &str, values: &[f64], tone: &str) -> Markup {
+    let (top, step) = (
+        values.iter().copied().fold(1.0, f64::max),
+        300.0 / (values.len().clamp(2, CHART_POINTS) - 1) as f64,
+    );
+    let points: String = values
+        .iter()
+        .enumerate()
+        .map(|(index, value)| format!("{:.1},{:.1} ", index as f64 * step, 58.0 - 54.0 * value / top))
+        .collect();
+    let points = if values.len() < 2 { "0,58 300,58 ".into() } else { points };
+    html! {
+        figure class={ "card chart " (tone) } {
+            figcaption { h2 { (title) } strong { (figure) } span.muted { (unit) } }
+            svg viewBox="0 0 300 60" preserveAspectRatio="none" role="img" aria-label={ (title) " lately, at most " (count(top as u64)) } {
+                polygon points={ "0,60 " (points) "300,60" } {}
+                polyline points=(points) {}
+            }
+        }
+    }
+}
+
+fn flows(visit: &Visit, statuses: &[Status]) -> Markup {
+    let (gateway, contracts, rbac) =
+        (&visit.call.gateway, visit.call.gateway.contracts(), visit.call.gateway.rbac());
+    let consumers = |stream: &str| {
+        statuses
+            .iter()
+            .filter(|status| **status.address.stream() == *stream)
+            .map(|status| &*status.address.system)
+            .collect::<BTreeSet<_>>()
+    };
+    let types = contracts
+        .types()
+        .map(|each| &*each.name)
+        .filter(|name| gateway.may_see_at_all(&visit.call.caller, name));
+    let types = types.filter(|name| !is_system_event(name) || !consumers(name).is_empty()).map(|name| {
+        let publishers = rbac.systems().filter(|system| system.may_publish(name)).map(|system| &*system.id);
+        (
+            name,
+            visit.link("/type", &[("name", name)]),
+            publishers.chain(is_system_event(name).then_some("postern")).collect::<Vec<_>>(),
+        )
+    });
+    let topics = gateway.config.topics.iter().filter(|(name, topic)| {
+        topic.is_open() && (visit.call.caller.is_admin() || !consumers(name).is_empty())
+    });
+    let topics = topics.map(|(name, topic)| {
+        (
+            &**name,
+            visit.link("/browse", &[("topic", name)]),
+            vec![if topic.anonymous { "anyone" } else { "key holders" }],
+        )
+    });
+    let rows: Vec<_> = types.chain(topics).collect();
+    let chips = |names: &mut dyn Iterator<Item = &str>, nobody: &str| {
+        let names: Vec<_> = names.collect();
+        html! { @for name in &names { span.chip { (name) } } @if names.is_empty() { span.muted { (nobody) } } }
+    };
+    html! {
+        @if rows.is_empty() { p.empty { "There are no message types yet. Add a JSON Schema to the schemas folder." } }
+        ul.flows { @for (name, link, publishers) in rows {
+            li {
+                div.from { (chips(&mut publishers.into_iter(), "no publisher")) }
+                div.through { a href=(link) { (name) } }
+                div.to { (chips(&mut consumers(name).into_iter(), "no subscriber")) }
+            }
+        } }
+    }
+}
+
+pub async fn audit(visit: Visit) -> Response {
+    let entries = visit
+        .call
+        .gateway
+        .audit_entries(&visit.call.caller, visit.field("before").parse().unwrap_or(i64::MAX), AUDIT_PAGE)
+        .await;
+    let content = entries.map(|entries| {
+        let rows = entries.iter().map(|entry| html! { td { (time(entry.at)) } td { (entry.actor) } td { (entry.action) } td { (entry.subscription) } td.wrap { (entry.detail) } });
+        html! {
+            section.card { (table(&["When", "Who", "Did", "To", "Detail"], rows, "Nobody has changed, sought, redriven or discarded anything yet.")) }
+            @if let Some(last) = entries.get(AUDIT_PAGE - 1) { a.button href=(visit.link("/audit", &[("before", &last.id.to_string())])) { "Older" } }
+        }
+    });
+    visit.page("/audit", "Audit", &None, content)
+}

@@ -1,0 +1,115 @@
+//! The list of subscriptions, and how a page names one.
+
+use axum::response::{IntoResponse, Redirect, Response};
+use maud::{Markup, html};
+
+use super::{
+    layout::{self, Notice, badge, count, input},
+    session::Visit,
+};
+use crate::{
+    gateway::{Error, Result, Status, Stream, Target},
+    model::{
+        OWN_SYSTEM,
+        push::State,
+        subscription::{Address, Patch},
+    },
+};
+
+const PAGE: usize = 25;
+
+impl Visit {
+    /// The subscription that the fields `system`, `name`, and `type` or `topic` name.
+    pub fn target(&self) -> Target<'_> {
+        let stream = self.optional("topic").map_or(Stream::Type(self.field("type")), Stream::Topic);
+        Target {
+            stream,
+            name: self.optional("name"),
+            system: self.optional("system").filter(|system| *system != OWN_SYSTEM),
+        }
+    }
+
+    pub fn link_to(&self, page: &str, address: &Address, more: &[(&str, &str)]) -> String {
+        let stream = (if address.message_type.is_some() { "type" } else { "topic" }, &**address.stream());
+        self.link(page, &[&[("system", &*address.system), stream, ("name", &address.name)], more].concat())
+    }
+}
+
+pub async fn list(visit: Visit) -> Response {
+    render(&visit, &None).await
+}
+
+pub async fn create(visit: Visit) -> Response {
+    let created = async {
+        let patch = Patch::new([("startFrom".into(), visit.field("start").into())].into_iter().collect())
+            .map_err(Error::invalid)?;
+        visit.call.gateway.subscribe(&visit.call.caller, visit.target(), patch).await
+    };
+    match created.await {
+        Ok(status) => Redirect::to(&visit.link_to("/subscription", &status.address, &[])).into_response(),
+        Err(error) => render(&visit, &Some(Err(error))).await,
+    }
+}
+
+async fn render(visit: &Visit, notice: &Notice) -> Response {
+    visit.page("/subscriptions", "Subscriptions", notice, content(visit).await)
+}
+
+async fn content(visit: &Visit) -> Result<Markup> {
+    let (gateway, caller, wanted) =
+        (&visit.call.gateway, &visit.call.caller, visit.field("q").trim().to_lowercase());
+    let mut addresses = gateway.visible_addresses(caller).await?;
+    addresses.retain(|address| address.to_string().to_lowercase().contains(&wanted));
+    let (total, skip) = (addresses.len(), visit.field("skip").parse().unwrap_or(0).min(addresses.len()));
+    let statuses = gateway.statuses(addresses.into_iter().skip(skip).take(PAGE).collect()).await?;
+    let (sees, rbac, contracts) = (gateway.overseen(caller), gateway.rbac(), gateway.contracts());
+    let fields = html! {
+        div.fields {
+            label { span { "System" } select name="system" { @for system in rbac.systems().filter(|system| sees.includes(&system.id)) { option { (system.id) } } } }
+            label { span { "Type" } select name="type" { @for each in contracts.types().filter(|each| gateway.may_see(caller, &each.name, false)) { option { (each.name) } } } }
+            (input("Name", "name", "text", "default"))
+            label { span { "Start from" } select name="start" { option { "now" } option { "earliest" } } }
+            button.primary { "Create" }
+        }
+    };
+    Ok(html! {
+        section.card {
+            form.fields role="search" { (input("System, type or name", "q", "search", &wanted)) button { "Filter" } }
+            (table(visit, &statuses, "There is no subscription here yet. A system makes its own by calling subscribe, or an admin makes one below."))
+            @if skip + PAGE < total {
+                a.button href=(visit.link("/subscriptions", &[("q", &wanted), ("skip", &(skip + PAGE).to_string())])) { "Next " (PAGE) " of " (total) }
+            }
+        }
+        section.card { h2 { "New subscription" } (visit.form(&visit.link("/subscriptions", &[]), fields)) }
+    })
+}
+
+pub fn table<'a>(visit: &Visit, statuses: impl IntoIterator<Item = &'a Status>, empty: &str) -> Markup {
+    let rows = statuses.into_iter().map(|status| {
+        let address = &status.address;
+        html! {
+            td { a href=(visit.link_to("/subscription", address, &[])) { (address.system) " / " (address.name) } }
+            td { (address.stream()) }
+            td { (state(status)) }
+            td.number { @if status.backlog_is_upper_bound { "≤ " } (count(status.backlog)) }
+            td.number { (count(status.locked)) }
+            td.number { @if status.dead_letters == 0 { "0" } @else { a.alarm href=(visit.link_to("/dead-letters", address, &[])) { (count(status.dead_letters)) } } }
+            td.number { @if let Some(age) = status.oldest_age { (format!("{:#}", indicatif::HumanDuration(age))) } }
+        }
+    });
+    layout::table(
+        &["Subscription", "Of", "State", "#Backlog", "#Locked", "#Dead letters", "#Oldest"],
+        rows,
+        empty,
+    )
+}
+
+pub fn state(status: &Status) -> Markup {
+    match status.push_health.as_ref().map(|health| health.state) {
+        _ if status.settings.paused => badge("warn", "paused"),
+        None => badge("plain", "pull"),
+        Some(State::Starting | State::Active) => badge("good", "push"),
+        Some(State::AwaitingValidation) => badge("warn", "awaiting validation"),
+        Some(State::Failing) => badge("bad", "failing"),
+    }
+}

@@ -1,0 +1,101 @@
+//! The catalogue of message types.
+
+use axum::response::Response;
+use maud::{Markup, html};
+use serde_json::Value;
+
+use super::{
+    layout::{Notice, badge, payload, table},
+    session::Visit,
+};
+use crate::{
+    gateway::{Code, Error, PublishOptions, Result, Shape},
+    model::is_system_event,
+};
+
+pub async fn list(visit: Visit) -> Response {
+    let (gateway, contracts) = (&visit.call.gateway, visit.call.gateway.contracts());
+    let mut types: Vec<_> =
+        contracts.types().filter(|each| gateway.may_see_at_all(&visit.call.caller, &each.name)).collect();
+    types.sort_by_key(|each| is_system_event(&each.name));
+    let rows = types.iter().map(|each| {
+        html! { td { a href=(visit.link("/type", &[("name", &each.name)])) { (each.name) } } td { (each.topic) } td.wrap { (contracts.description(&each.name)) } }
+    });
+    visit.page("/types", "Types", &None, Ok(html! { section.card { (table(&["Type", "Topic", "About"], rows, "Your roles reach no message type.")) } }))
+}
+
+pub async fn page(visit: Visit) -> Response {
+    render(&visit, &None)
+}
+
+pub async fn publish(visit: Visit) -> Response {
+    let (gateway, name) = (&visit.call.gateway, visit.field("name"));
+    let published = async {
+        let publisher = gateway.as_publisher(&visit.call.caller, name);
+        let publishing = gateway.authorize_publish(&publisher, name, Shape::Single)?;
+        let id = gateway
+            .publish(
+                publishing,
+                visit.field("message").to_owned().into(),
+                gateway.reserve_memory(&publisher),
+                PublishOptions::default(),
+            )
+            .await?;
+        Ok(format!("Published {id} as {}.", publisher.account()))
+    };
+    render(&visit, &Some(published.await))
+}
+
+fn render(visit: &Visit, notice: &Notice) -> Response {
+    visit.page("/types", visit.field("name"), notice, content(visit))
+}
+
+fn content(visit: &Visit) -> Result<Markup> {
+    let (name, contracts) = (visit.field("name"), visit.call.gateway.contracts());
+    let schema =
+        contracts.bundle(name).filter(|_| visit.call.gateway.may_see_at_all(&visit.call.caller, name));
+    let schema = schema.ok_or_else(|| {
+        Error::new(Code::UnknownType, "There is no such type among those that your roles reach.")
+    })?;
+    let example = contracts
+        .example(name)
+        .and_then(|example| serde_json::from_str::<Value>(&example).ok())
+        .map_or("{}".into(), |example| format!("{example:#}"));
+    let mut rows = Vec::new();
+    add_properties("", &contracts.shape(name), &mut rows);
+    let fields = html! {
+        label { span { "Message" } textarea name="message" rows="18" spellcheck="false" { (visit.optional("message").unwrap_or(&example)) } }
+        button.primary { "Publish" }
+    };
+    Ok(html! {
+        p.lead { (contracts.description(name)) " " a href=(visit.link("/browse", &[("type", name)])) { "Browse its messages" } }
+        div.columns {
+            section.card {
+                h2 { "Schema" }
+                (table(&["Property", "Type", "Rules"], rows, "It names no properties."))
+                details { summary { "JSON Schema" } (payload(&format!("{schema:#}"))) }
+            }
+            section.card {
+                h2 { @if is_system_event(name) { "Example" } @else { "Try it" } }
+                @if is_system_event(name) { (payload(&example)) } @else { (visit.form(&visit.link("/type", &[("name", name)]), fields)) }
+            }
+        }
+    })
+}
+
+fn add_properties(prefix: &str, shape: &Value, rows: &mut Vec<Markup>) {
+    for (key, property) in shape["properties"].as_object().into_iter().flatten() {
+        let is_required =
+            shape["required"].as_array().is_some_and(|keys| keys.contains(&key.as_str().into()));
+        let rules = property.as_object().into_iter().flatten().filter(|(keyword, _)| {
+            !["type", "properties", "required", "items", "description"].contains(&keyword.as_str())
+        });
+        rows.push(html! {
+            td { code { span.muted { (prefix) } (key) } @if is_required { " " (badge("plain", "required")) } }
+            td { (property["type"].as_str().unwrap_or("any")) }
+            td.wrap { (property["description"].as_str().unwrap_or_default()) @for (keyword, value) in rules { " " code.muted { (keyword) " " (value) } } }
+        });
+        add_properties(&format!("{prefix}{key}."), property, rows);
+        add_properties(&format!("{prefix}{key}[]."), &property["items"], rows);
+    }
+}

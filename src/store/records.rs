@@ -1,0 +1,93 @@
+use serde::Serialize;
+use sqlx::Row;
+
+use super::{Result, Store, name, time};
+use crate::model::{Name, Timestamp, subscription::Address};
+
+const KEPT_REFUSALS: i64 = 1000;
+const AUDIT_DAYS: i32 = 400;
+
+pub struct AuditEntry {
+    pub id: i64,
+    pub at: Timestamp,
+    pub actor: String,
+    pub action: String,
+    pub subscription: String,
+    pub detail: String,
+}
+
+#[derive(Serialize)]
+pub struct RefusedPublish {
+    pub at: Timestamp,
+    pub publisher: Name,
+    /// The message type, or the topic.
+    pub stream: Name,
+    pub labels: Vec<String>,
+    pub reason: String,
+}
+
+impl Store {
+    pub async fn audit(&self, actor: &str, action: &str, address: &Address, detail: &str) -> Result<()> {
+        let query = sqlx::query(
+            "WITH old AS (DELETE FROM postern.audit WHERE id IN (
+                 SELECT id FROM postern.audit WHERE at < now() - make_interval(days => $6) LIMIT 100 FOR UPDATE SKIP LOCKED))
+             INSERT INTO postern.audit (actor, action, system, subscription, detail) VALUES ($1, $2, $3, $4, $5)",
+        );
+        let query =
+            query.bind(actor).bind(action).bind(&*address.system).bind(address.to_string()).bind(detail);
+        self.pool.rows(query.bind(AUDIT_DAYS)).await.map(drop)
+    }
+
+    /// The newest first. `systems` is `None` for everyone's.
+    pub async fn audit_entries(
+        &self,
+        systems: Option<&[&str]>,
+        before: i64,
+        limit: usize,
+    ) -> Result<Vec<AuditEntry>> {
+        let query = sqlx::query(
+            "SELECT * FROM postern.audit WHERE ($1::text[] IS NULL OR system = ANY ($1)) AND id < $2 ORDER BY id DESC LIMIT $3",
+        );
+        let rows = self.pool.slow_rows(query.bind(systems).bind(before).bind(limit as i64)).await?;
+        let entries = rows.iter().map(|row| {
+            let [actor, action, subscription, detail] =
+                ["actor", "action", "subscription", "detail"].map(|column| row.get(column));
+            AuditEntry { id: row.get("id"), at: time(row, "at"), actor, action, subscription, detail }
+        });
+        Ok(entries.collect())
+    }
+
+    pub async fn note_refusal(&self, refusal: &RefusedPublish) -> Result<()> {
+        let query = sqlx::query(
+            "WITH new AS (INSERT INTO postern.refusals (publisher, stream, labels, reason) VALUES ($1, $2, $3, $4) RETURNING id)
+             DELETE FROM postern.refusals WHERE id <= (SELECT id FROM new) - $5",
+        );
+        let query = query
+            .bind(&*refusal.publisher)
+            .bind(&*refusal.stream)
+            .bind(&refusal.labels)
+            .bind(&refusal.reason);
+        self.pool.slow_rows(query.bind(KEPT_REFUSALS)).await.map(drop)
+    }
+
+    /// The newest first: those with this label, or all.
+    pub async fn refusals(
+        &self,
+        publishers: Option<&[&str]>,
+        label: Option<&str>,
+    ) -> Result<Vec<RefusedPublish>> {
+        let query = sqlx::query(
+            "SELECT * FROM postern.refusals WHERE ($1::text[] IS NULL OR publisher = ANY ($1)) AND ($2::text IS NULL OR $2 = ANY (labels))
+             ORDER BY id DESC LIMIT 25",
+        );
+        let rows = self.pool.rows(query.bind(publishers).bind(label)).await?;
+        let refusals = rows.iter().map(|row| RefusedPublish {
+            at: time(row, "at"),
+            publisher: name(row, "publisher"),
+            stream: name(row, "stream"),
+            labels: row.get("labels"),
+            reason: row.get("reason"),
+        });
+        Ok(refusals.collect())
+    }
+}
