@@ -2,6 +2,7 @@
 
 mod compare;
 mod features;
+mod interfaces;
 #[path = "../../tests/it/support/issuer.rs"]
 #[expect(dead_code, reason = "the tests use more of it")]
 mod issuer;
@@ -18,8 +19,19 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-const GROUPS: [&str; 9] =
-    ["peers", "sizes", "features", "fan-out", "gateways", "memory", "backlog", "restart", "snapshot"];
+const GROUPS: [&str; 11] = [
+    "peers",
+    "sizes",
+    "features",
+    "interfaces",
+    "dashboard",
+    "fan-out",
+    "gateways",
+    "memory",
+    "backlog",
+    "restart",
+    "snapshot",
+];
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
@@ -41,6 +53,8 @@ async fn run(group: &str) -> Result<()> {
         "peers" => compare::main_workloads().await,
         "sizes" => compare::sizes().await,
         "features" => features::run().await,
+        "interfaces" => interfaces::run().await,
+        "dashboard" => interfaces::dashboard().await,
         "fan-out" => scale::fan_out().await,
         "gateways" => scale::gateways().await,
         "memory" => scale::memory().await,

@@ -12,14 +12,14 @@ use crate::{
     row, setting, table,
 };
 
-const COLUMNS: [&str; 3] = ["messages/s", "compared with", "ratio"];
+pub const COLUMNS: [&str; 3] = ["messages/s", "compared with", "ratio"];
 
 fn ratio(name: &str, rate: f64, base: f64) {
     row(name, &[format!("{rate:.0}"), format!("{base:.0}"), format!("{:.2}", rate / base)]);
 }
 
 /// Alternates between the two, and reports their medians.
-async fn pair(
+pub async fn pair(
     name: &str,
     mut changed: impl AsyncFnMut() -> Result<f64>,
     mut base: impl AsyncFnMut() -> Result<f64>,
@@ -36,7 +36,7 @@ async fn pair(
 
 pub async fn fan_out() -> Result<()> {
     table("fan-out", &COLUMNS);
-    let postern = Postern::with_types("[limits]\nsubscriptions_per_system = 2000", 500).await?;
+    let postern = Postern::launch("serve", "[limits]\nsubscriptions_per_system = 2000", 500).await?;
     let plain = postern.plain().await?;
     for count in [postern::TYPES, 500] {
         let own_types = postern
@@ -83,7 +83,7 @@ pub async fn gateways() -> Result<()> {
 
 pub async fn memory() -> Result<()> {
     table("the gateway's memory", &["MB"]);
-    let postern = Postern::with_types("", 1).await?;
+    let postern = Postern::launch("serve", "", 1).await?;
     let usage = postern.plain().await?;
     row("idle", &[format!("{:.0}", postern.server.megabytes("VmRSS")?)]);
     let mut parked = Vec::new();

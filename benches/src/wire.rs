@@ -16,7 +16,10 @@ pub struct Wire {
 
 impl Wire {
     pub async fn connect(port: u16) -> Result<Self> {
-        let stream = TcpStream::connect(("127.0.0.1", port)).await?;
+        Self::new(TcpStream::connect(("127.0.0.1", port)).await?)
+    }
+
+    pub fn new(stream: TcpStream) -> Result<Self> {
         stream.set_nodelay(true)?;
         Ok(Self { stream, incoming: BytesMut::new(), outgoing: Vec::new() })
     }

@@ -177,7 +177,8 @@ impl Broker {
         patch: Patch,
         defaults: Settings,
     ) -> Result<Status> {
-        let report = self.manage(address, Request::Subscribe { patch, defaults: Some(defaults) }).await?;
+        let report =
+            self.manage(address, Request::Subscribe { patch, defaults: Some(defaults.into()) }).await?;
         self.status(address, report).await
     }
 

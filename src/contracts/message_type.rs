@@ -51,8 +51,8 @@ impl MessageType {
                 .with_registry(registry)
                 .with_base_uri(rewrite::uri(name))
                 .should_validate_formats(true)
-                .with_number_format("int32", |number| fits::<i32>(number))
-                .with_number_format("int64", |number| fits::<i64>(number))
+                .with_number_format("int32", fits::<i32>)
+                .with_number_format("int64", fits::<i64>)
         };
         // The first engine runs in linear time, but has no lookaround or backreferences.
         let backtracking = PatternOptions::fancy_regex().backtrack_limit(BACKTRACK_LIMIT);

@@ -15,8 +15,8 @@ fn any_json() -> impl Strategy<Value = Value> {
         AWKWARD.prop_map(Value::from)
     ];
     leaf.prop_recursive(3, 24, 4, |inner| {
-        let members = proptest::collection::btree_map(AWKWARD, inner.clone(), 0..4)
-            .prop_map(|members| Value::from_iter(members));
+        let members =
+            proptest::collection::btree_map(AWKWARD, inner.clone(), 0..4).prop_map(Value::from_iter);
         prop_oneof![proptest::collection::vec(inner, 0..4).prop_map(Value::from), members]
     })
 }

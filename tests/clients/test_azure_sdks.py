@@ -14,6 +14,7 @@ from azure.core.messaging import CloudEvent
 from azure.eventgrid import EventGridConsumerClient, EventGridEvent, EventGridPublisherClient, generate_sas
 from cloudevents import conversion
 from cloudevents import http as cloudevents
+
 from conftest import HERE, INVOICE, invoice
 
 KEY = "TheLocal+DevelopmentKey="
@@ -59,7 +60,9 @@ def test_python_publishes_to_a_custom_topic_with_every_credential(grid):
 
 def test_python_publishes_receives_and_settles_on_a_namespace_topic(grid):
     publisher = EventGridPublisherClient(grid.url, AzureKeyCredential(KEY), namespace_topic="orders")
-    publisher.send([CloudEvent("/s", "T", data=data, extensions={"tenant": "a"}) for data in [b"\0\xff", {"n": 1}, "x"]])
+    publisher.send(
+        [CloudEvent("/s", "T", data=data, extensions={"tenant": "a"}) for data in [b"\0\xff", {"n": 1}, "x"]]
+    )
     client = consumer(grid)
     received = client.receive(max_events=3, max_wait_time=10)
     assert [each.event.data for each in received] == [b"\0\xff", {"n": 1}, "x"]
@@ -79,7 +82,9 @@ def test_python_receives_typed_messages_with_a_bearer_token(grid):
     billing.post("subscribe").raise_for_status()
     billing.post("publish", json=invoice("1")).raise_for_status()
     credential = Bearer(grid.postern("token", "billing"))
-    [received] = EventGridConsumerClient(grid.url, credential, namespace_topic="messages", subscription=INVOICE).receive()
+    [received] = EventGridConsumerClient(
+        grid.url, credential, namespace_topic="messages", subscription=INVOICE
+    ).receive()
     assert (received.event.type, received.event.data) == (INVOICE, invoice("1"))
 
 
@@ -97,5 +102,7 @@ def test_the_cloudevents_sdk_round_trips_in_both_modes(grid):
 def test_the_javascript_sdks(grid):
     environment = os.environ | {"GATEWAY": grid.url, "KEY": KEY, "TOKEN": grid.postern("token", "billing")}
     environment["INVOICE"] = json.dumps(invoice("1"))
-    run = subprocess.run(["node", HERE / "azure_sdks.mjs"], env=environment, capture_output=True, text=True, check=False)
+    run = subprocess.run(
+        ["node", HERE / "azure_sdks.mjs"], env=environment, capture_output=True, text=True, check=False
+    )
     assert (run.returncode, run.stdout) == (0, "settled 7\n"), run.stderr

@@ -6,6 +6,7 @@ import pytest
 import trustme
 from aiosmtpd.controller import Controller
 from aiosmtpd.smtp import AuthResult
+
 from conftest import eventually, free_port, invoice
 
 

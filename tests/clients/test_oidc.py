@@ -1,11 +1,14 @@
 import httpx
+
 from conftest import HERE, free_port, invoice
 
 
 def test_tokens_from_a_real_provider_do_the_main_job(site):
     port = free_port()
     site.spawn(["node", HERE / "oidc_provider.mjs", str(port)], "provider ready")
-    site.write("config/rbac.json", [{"id": "billing", "subjects": ["billing-app"], "roles": ["publish_*", "subscribe_*"]}])
+    site.write(
+        "config/rbac.json", [{"id": "billing", "subjects": ["billing-app"], "roles": ["publish_*", "subscribe_*"]}]
+    )
     settings = f"""
         [[issuers]]
         discovery_url = "http://127.0.0.1:{port}/.well-known/openid-configuration"

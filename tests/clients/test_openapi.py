@@ -3,8 +3,9 @@ import subprocess
 import sys
 
 import httpx
-from conftest import invoice
 from openapi_spec_validator import validate
+
+from conftest import invoice
 
 
 def test_a_generated_client_does_the_main_job(site, monkeypatch):
@@ -32,17 +33,34 @@ def test_a_generated_client_does_the_main_job(site, monkeypatch):
 def test_schemathesis_finds_no_failure(site):
     site.start(settings="[subscription_defaults]\nwait_seconds = 0")
     document = httpx.get(f"{site.url}/openapi.json").json()
-    document["paths"] = {path: item for path, item in document["paths"].items() if "invoice" in path or "/message/" not in path}
+    document["paths"] = {
+        path: item for path, item in document["paths"].items() if "invoice" in path or "/message/" not in path
+    }
     # Otherwise most of the run would be spent in long polls.
     for item in document["paths"].values():
         for operation in item.values():
             operation["parameters"] = [each for each in operation["parameters"] if each.get("name") != "waitSeconds"]
     site.write("openapi.json", document)
     site.system("billing").post("subscribe").raise_for_status()
-    checks = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance,ignored_auth"
+    checks = (
+        "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance,ignored_auth"
+    )
     command = [sys.executable, "-m", "schemathesis.cli", "run", "openapi.json", "--url", site.url, "--checks", checks]
-    command += ["--header", f"Authorization: Bearer {site.postern('token', 'billing')}", "--seed", "1", "--max-examples", "20"]
-    run = subprocess.run([*command, "--phases", "examples,coverage,fuzzing"], cwd=site.folder, capture_output=True, text=True, check=False)
+    command += [
+        "--header",
+        f"Authorization: Bearer {site.postern('token', 'billing')}",
+        "--seed",
+        "1",
+        "--max-examples",
+        "20",
+    ]
+    run = subprocess.run(
+        [*command, "--phases", "examples,coverage,fuzzing"],
+        cwd=site.folder,
+        capture_output=True,
+        text=True,
+        check=False,
+    )
     assert run.returncode == 0, run.stdout[-6000:] + run.stderr
     assert "passed" in run.stdout
     assert "panicked" not in site.output()

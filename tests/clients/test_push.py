@@ -10,8 +10,9 @@ from azure.core.exceptions import ResourceNotFoundError
 from azure.core.messaging import CloudEvent
 from azure.eventgrid import EventGridEvent
 from azure.storage.queue import QueueClient
-from conftest import HERE, INVOICE, eventually, free_port, invoice
 from standardwebhooks import Webhook, WebhookVerificationError
+
+from conftest import HERE, INVOICE, eventually, free_port, invoice
 
 
 class Receiver(BaseHTTPRequestHandler):

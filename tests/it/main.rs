@@ -1,7 +1,9 @@
 //! Postern's behaviour, through HTTP, against the real binary and a real PostgreSQL.
 
 mod access;
+mod command_line;
 mod commands;
+mod compatibility;
 mod contracts;
 mod database;
 mod dead_letters;
@@ -27,3 +29,4 @@ mod server;
 mod subscriptions;
 mod support;
 mod system_events;
+mod trace;

@@ -43,7 +43,7 @@ pub struct Usage {
 pub struct Connection {
     wire: Wire,
     usage: Usage,
-    body: Vec<u8>,
+    pub body: Vec<u8>,
     tokens: Vec<u8>,
     is_batch: bool,
 }
@@ -51,15 +51,17 @@ pub struct Connection {
 pub struct Answer {
     pub status: usize,
     token: BytesMut,
+    pub cookie: BytesMut,
     pub body: BytesMut,
 }
 
 impl Postern {
     pub async fn start(settings: &str) -> Result<Self> {
-        Self::with_types(settings, TYPES).await
+        Self::launch("serve", settings, TYPES).await
     }
 
-    pub async fn with_types(settings: &str, types: usize) -> Result<Self> {
+    /// `command` is `serve` or `dev`.
+    pub async fn launch(command: &str, settings: &str, types: usize) -> Result<Self> {
         let (folder, issuer) = (server::folder()?, Issuer::start().await);
         ensure!(binary()?.arg("init").current_dir(&folder).output()?.status.success());
         let write = |file: &str, text: String| fs::write(folder.path().join(file), text);
@@ -81,7 +83,7 @@ impl Postern {
                 .to_string(),
         )?;
         write("config/postern.toml", format!("{settings}\n{}", issuer.settings()))?;
-        let (port, server) = serve(&folder, &["--data-dir", "data"]).await?;
+        let (port, server) = serve(&folder, &[command, "--data-dir", "data"]).await?;
         Ok(Self { others: Vec::new(), server, port, issuer, folder })
     }
 
@@ -91,7 +93,7 @@ impl Postern {
             "postgres://postern@localhost/postgres?host={}",
             self.folder.path().join("data/postgres").display()
         );
-        self.others.push(serve(&self.folder, &["--database-url", &url]).await?);
+        self.others.push(serve(&self.folder, &["serve", "--database-url", &url]).await?);
         Ok(self.others[self.others.len() - 1].0)
     }
 
@@ -132,10 +134,10 @@ fn binary() -> Result<Command> {
     Ok(Command::new(std::env::var("POSTERN_BINARY").context("run this through benches/run")?))
 }
 
-async fn serve(folder: &TempDir, storage: &[&str]) -> Result<(u16, Server)> {
+async fn serve(folder: &TempDir, arguments: &[&str]) -> Result<(u16, Server)> {
     let port = server::free_port()?;
     let mut command = binary()?;
-    command.args(["serve", "--listen", &format!("127.0.0.1:{port}")]).args(storage).current_dir(folder);
+    command.args(arguments).args(["--listen", &format!("127.0.0.1:{port}")]).current_dir(folder);
     Ok((port, Server::start(&mut command, "listening").await?))
 }
 
@@ -182,17 +184,19 @@ impl Connection {
     pub async fn call(&mut self, method: &str, call: &str, headers: &str) -> Result<Answer> {
         self.send(method, call, headers).await?;
         let status = number(&self.wire.line().await?[9..12])?;
-        let (mut length, mut token) = (0, BytesMut::new());
+        let (mut length, mut token, mut cookie) = (0, BytesMut::new(), BytesMut::new());
         loop {
             let mut line = self.wire.line().await?;
             if let Some(digits) = line.strip_prefix(b"content-length: ") {
                 length = number(digits)?;
             } else if let Some(value) = line.strip_prefix(b"x-messagingapi-messagetoken: ") {
                 token = line.split_off(line.len() - value.len());
+            } else if let Some(value) = line.strip_prefix(b"set-cookie: ") {
+                cookie = value.into();
             } else if line.is_empty() {
                 let body = self.wire.bytes(length).await?;
-                ensure!(status < 300, "{call} answered {status}: {body:?}");
-                return Ok(Answer { status, token, body });
+                ensure!(status < 400, "{call} answered {status}: {body:?}");
+                return Ok(Answer { status, token, cookie, body });
             }
         }
     }

@@ -55,7 +55,7 @@ pub enum Request {
     /// Without `defaults`, it only changes a subscription that exists.
     Subscribe {
         patch: Patch,
-        defaults: Option<Settings>,
+        defaults: Option<Box<Settings>>,
     },
     Unsubscribe,
     Seek(Start),

@@ -28,7 +28,7 @@ impl Manager<'_> {
     pub async fn decide(mut self, request: &Request) -> Result<bool> {
         let subscribed = self.journal.draft.settings().is_some();
         match request {
-            Request::Subscribe { patch, defaults } => self.subscribe(patch, defaults.as_ref()).await?,
+            Request::Subscribe { patch, defaults } => self.subscribe(patch, defaults.as_deref()).await?,
             Request::Inspect | Request::Locate(_) => {
                 self.journal.draft.run_timers(self.broker.now(), ROUND_DEAD_LETTERS)
             }

@@ -29,7 +29,7 @@ pub async fn change(visit: Visit) -> Response {
     let subscribe =
         async |keys| gateway.subscribe(caller, target, Patch::new(keys).map_err(Error::invalid)?).await;
     let outcome = async {
-        Ok(match visit.field("action") {
+        Ok(Some(match visit.field("action") {
             "unsubscribe" => return gateway.unsubscribe(caller, target).await.map(|()| None),
             "seek" => {
                 gateway
@@ -53,8 +53,7 @@ pub async fn change(visit: Visit) -> Response {
                     format!("Saved. Deliveries are signed with {}", signing.secret)
                 })
             }
-        })
-        .map(Some)
+        }))
     };
     match outcome.await.transpose() {
         None => Redirect::to(&visit.link("/subscriptions", &[])).into_response(),

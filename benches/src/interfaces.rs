@@ -1,0 +1,225 @@
+//! The other ways in and out, each beside the typed API of the same run.
+
+use std::{cell::RefCell, io::Write, ops::Range, rc::Rc, time::Instant};
+
+use anyhow::{Context, Result, ensure};
+use memchr::memmem;
+use serde_json::json;
+use tokio::{net::TcpListener, sync::Notify, task::JoinSet};
+
+use crate::{
+    load::{Client, Load, System, fill, throughput},
+    median,
+    messages::{self, Messages},
+    peers::postern::{Connection, Postern, Usage},
+    row,
+    scale::{COLUMNS, pair},
+    table,
+    wire::{Wire, number},
+};
+
+const SETTINGS: &str = "[push]\nallowed_ips = [\"127.0.0.1\"]";
+const NAMESPACE: &str = "/topics/messages/eventsubscriptions/invoice.0";
+
+pub async fn run() -> Result<()> {
+    table("against the typed API", &COLUMNS);
+    let postern = Postern::start(SETTINGS).await?;
+    let typed = postern.plain().await?;
+    let [namespace, custom] = [
+        EventGrid(typed.clone(), "/topics/messages:publish"),
+        EventGrid(typed.clone(), "/topics/messages/api/events"),
+    ];
+    for (name, routes) in [("namespace topic", &namespace), ("custom topic, namespace receive", &custom)] {
+        for (size, load) in [("single", Load::single()), ("batch", Load::batch())] {
+            let (changed, base) =
+                (async || throughput(routes, load).await, async || throughput(&typed, load).await);
+            pair(&format!("{name}, {size}"), changed, base).await?;
+        }
+    }
+
+    let single = Load::single();
+    let pushed = Pushed::start(&postern).await?;
+    pair(
+        "push, unbatched",
+        async || throughput(&pushed, single).await,
+        async || throughput(&typed, single).await,
+    )
+    .await?;
+
+    // It accepts connections, through its backlog, and never answers.
+    let (crowded, hanging) = (Postern::start(SETTINGS).await?, TcpListener::bind("127.0.0.1:0").await?);
+    let (healthy, stuck) = (Pushed::start(&crowded).await?, crowded.usage(&["invoice.2"], json!({})).await?);
+    let (mut owner, push) =
+        (stuck.connect(0).await?, json!({ "push": { "url": format!("http://{}", hanging.local_addr()?) } }));
+    for name in 0..100 {
+        owner.post(&format!("subscribe?subscription=hanging{name}"), &push).await?;
+    }
+    fill(&stuck, Load::batch().of(10_000)).await?;
+    let name = "push beside 100 hanging endpoints, against push alone";
+    pair(name, async || throughput(&healthy, single).await, async || throughput(&pushed, single).await).await
+}
+
+pub async fn dashboard() -> Result<()> {
+    let postern = Postern::launch("dev", "[limits]\nsubscriptions_per_system = 2000", 1).await?;
+    let usage = postern.plain().await?;
+    let mut owner = usage.connect(0).await?;
+    for name in 1..1000 {
+        owner.post(&format!("subscribe?subscription=idle{name}"), &json!({})).await?;
+    }
+    fill(&usage, Load::batch().of(10_000_000)).await?;
+    let output = postern.server.output()?;
+    let link =
+        output.split_whitespace().find_map(|word| word.find("/dashboard/sign-in").map(|at| &word[at..]));
+    let mut browser = usage.connect(0).await?;
+    let cookie = browser.call("GET", link.context("no sign-in link")?, "").await?.cookie;
+    let cookie = format!("cookie: {}\r\n", str::from_utf8(&cookie)?);
+    table("10 million messages, 1,000 subscriptions", &["first, ms", "median of five, ms"]);
+    for (name, path) in [
+        ("overview", ""),
+        ("subscriptions", "/subscriptions"),
+        ("one subscription", "/subscription?system=bench&type=invoice.0&name=idle7"),
+        ("browse", "/browse?type=invoice.0"),
+        ("one message", "/message?in=messages&at=5000000"),
+        ("search for an id that is absent", "/find?q=absent"),
+    ] {
+        let mut times = Vec::new();
+        for _ in 0..5 {
+            let started = Instant::now();
+            browser.call("GET", &format!("/dashboard{path}"), &cookie).await?;
+            times.push(started.elapsed().as_secs_f64() * 1000.0);
+        }
+        row(name, &[times[0], median(times)].map(|time| format!("{time:.0}")));
+    }
+    Ok(())
+}
+
+/// Publishes CloudEvents at a path, and receives through the namespace routes.
+struct EventGrid<T>(T, &'static str);
+
+struct Locks {
+    connection: Connection,
+    tokens: Vec<u8>,
+}
+
+impl System for EventGrid<Usage> {
+    type Client = EventGrid<Locks>;
+
+    async fn connect(&self, index: usize) -> Result<Self::Client> {
+        Ok(EventGrid(Locks { connection: self.0.connect(index).await?, tokens: Vec::new() }, self.1))
+    }
+}
+
+impl Client for EventGrid<Locks> {
+    async fn publish(&mut self, messages: &Messages, numbers: Range<u64>) -> Result<()> {
+        let body = &mut self.0.connection.body;
+        for number in numbers {
+            body.push(if body.is_empty() { b'[' } else { b',' });
+            write!(
+                body,
+                r#"{{"specversion":"1.0","type":"invoice.0","source":"/billing","id":"{number}","data":"#
+            )?;
+            messages.write(number, body);
+            body.push(b'}');
+        }
+        body.push(b']');
+        self.0
+            .connection
+            .call("POST", self.1, "content-type: application/cloudevents-batch+json\r\n")
+            .await
+            .map(drop)
+    }
+
+    async fn receive(&mut self, most: usize, numbers: &mut Vec<u64>) -> Result<()> {
+        const TOKEN: &[u8] = br#""lockToken":"#;
+        let answer =
+            self.0.connection.call("POST", &format!("{NAMESPACE}:receive?maxEvents={most}"), "").await?;
+        self.0.tokens.clear();
+        for at in memmem::find_iter(&answer.body, TOKEN) {
+            let quoted = &answer.body[at + TOKEN.len()..];
+            self.0.tokens.extend_from_slice(&quoted[..=memchr::memchr(b',', quoted).context("cut off")?]);
+        }
+        numbers.extend(messages::numbers(&answer.body));
+        Ok(())
+    }
+
+    async fn acknowledge(&mut self) -> Result<()> {
+        let Locks { connection, tokens } = &mut self.0;
+        write!(connection.body, r#"{{"lockTokens":[{}]}}"#, str::from_utf8(tokens)?.trim_end_matches(','))?;
+        let answer = connection.call("POST", &format!("{NAMESPACE}:acknowledge"), "").await?;
+        ensure!(answer.body.starts_with(br#"{"failedLockTokens":[]"#), "a token was refused");
+        Ok(())
+    }
+}
+
+type Inbox = Rc<(RefCell<Vec<u64>>, Notify)>;
+
+/// Publishes on the typed API, and counts what an endpoint of its own has answered.
+struct Pushed<T> {
+    publisher: T,
+    inbox: Inbox,
+    _endpoint: Rc<JoinSet<Result<()>>>,
+}
+
+impl Pushed<Usage> {
+    async fn start(postern: &Postern) -> Result<Self> {
+        let (listener, inbox, mut endpoint) =
+            (TcpListener::bind("127.0.0.1:0").await?, Inbox::default(), JoinSet::new());
+        let push =
+            json!({ "push": { "url": format!("http://{}", listener.local_addr()?), "maxConcurrency": 64 } });
+        let arrivals = inbox.clone();
+        endpoint.spawn_local(async move {
+            loop {
+                tokio::task::spawn_local(answer_all(
+                    Wire::new(listener.accept().await?.0)?,
+                    arrivals.clone(),
+                ));
+            }
+        });
+        Ok(Self { publisher: postern.usage(&["invoice.1"], push).await?, inbox, _endpoint: endpoint.into() })
+    }
+}
+
+async fn answer_all(mut wire: Wire, inbox: Inbox) -> Result<()> {
+    let mut length = 0;
+    loop {
+        let line = wire.line().await?;
+        if let Some(digits) = line.strip_prefix(b"content-length: ") {
+            length = number(digits)?;
+        } else if line.is_empty() {
+            let body = wire.bytes(length).await?;
+            wire.outgoing.extend(b"HTTP/1.1 204 No Content\r\n\r\n");
+            wire.send().await?;
+            inbox.0.borrow_mut().extend(messages::numbers(&body));
+            inbox.1.notify_one();
+        }
+    }
+}
+
+impl System for Pushed<Usage> {
+    type Client = Pushed<Connection>;
+
+    async fn connect(&self, index: usize) -> Result<Self::Client> {
+        Ok(Pushed {
+            publisher: self.publisher.connect(index).await?,
+            inbox: self.inbox.clone(),
+            _endpoint: self._endpoint.clone(),
+        })
+    }
+}
+
+impl Client for Pushed<Connection> {
+    async fn publish(&mut self, messages: &Messages, numbers: Range<u64>) -> Result<()> {
+        self.publisher.publish(messages, numbers).await
+    }
+
+    async fn receive(&mut self, _: usize, numbers: &mut Vec<u64>) -> Result<()> {
+        self.inbox.1.notified().await;
+        numbers.append(&mut self.inbox.0.borrow_mut());
+        Ok(())
+    }
+
+    /// The endpoint's answer was the acknowledgement.
+    async fn acknowledge(&mut self) -> Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,162 @@
+"""The dashboard in Chromium. Screenshots go to target/screenshots."""
+
+import json
+import re
+import shutil
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from conftest import HERE, INVOICE, eventually, free_port, invoice
+
+SCREENSHOTS = HERE.parent.parent / "target/screenshots"
+MARKUP = "<img src=x onerror=alert(1)>"
+expect.set_options(timeout=30_000)
+
+
+@pytest.fixture
+def page():
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        page = browser.new_page(viewport={"width": 1280, "height": 760})
+        faults = []
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
+        yield page
+        assert faults == []
+
+
+def open_dev(site, page):
+    site.start()
+    page.goto(eventually(lambda: re.search(r"Dashboard +(\S+)", site.output()))[1])
+
+
+def follow(page, name):
+    page.get_by_role("link", name=name, exact=True).first.click()
+
+
+def press(page, name):
+    page.get_by_role("button", name=name, exact=True).click()
+
+
+def look(page, name):
+    """Saves the page light and wide, then dark and narrow, where it must not scroll sideways."""
+    page.screenshot(path=SCREENSHOTS / f"{name}.png")
+    wide = page.viewport_size
+    page.emulate_media(color_scheme="dark")
+    page.set_viewport_size({"width": 390, "height": 760})
+    page.screenshot(path=SCREENSHOTS / f"{name}-narrow.png")
+    assert page.locator("html").evaluate("root => root.scrollWidth") <= 390
+    page.emulate_media(color_scheme="light")
+    page.set_viewport_size(wide)
+
+
+def test_from_an_empty_gateway_to_a_redriven_dead_letter(site, page):
+    open_dev(site, page)
+    follow(page, "Subscriptions")
+    expect(page.get_by_text("There is no subscription here yet")).to_be_visible()
+    page.locator("select[name=system]").select_option("billing")
+    page.locator("select[name=type]").select_option(INVOICE)
+    press(page, "Create")
+    page.get_by_label("Lock, in seconds").fill("300")
+    press(page, "Save")
+    expect(page.get_by_role("status")).to_have_text("Saved.")
+    look(page, "subscription")
+
+    follow(page, "Types")
+    follow(page, INVOICE)
+    page.locator("textarea").fill(json.dumps(invoice(MARKUP, amount="12")))
+    press(page, "Publish")
+    expect(page.get_by_role("alert")).to_contain_text("/data/amount")
+    look(page, "type")
+    page.locator("textarea").fill(json.dumps(invoice(MARKUP)))
+    press(page, "Publish")
+    expect(page.get_by_role("status")).to_contain_text(f"Published {MARKUP}")
+
+    billing = site.system("billing")
+    token = billing.get("receive").headers["x-messagingapi-messagetoken"]
+    billing.post("reject", params={"messageToken": token, "reason": MARKUP})
+    follow(page, "Find a message")
+    page.get_by_role("searchbox").fill(MARKUP)
+    page.keyboard.press("Enter")
+    expect(page.locator("section", has_text="Recently refused")).to_contain_text("/data/amount")
+    follow(page, MARKUP)
+    expect(page.locator(".badge")).to_have_text("dead letter")
+    expect(page.locator("main img")).to_have_count(0)
+    look(page, "message")
+
+    follow(page, "billing / default")
+    page.locator("main").get_by_role("link", name="Dead letters").click()
+    page.get_by_role("checkbox").check()
+    expect(page.locator("main img")).to_have_count(0)
+    look(page, "dead-letters")
+    press(page, "Redrive ticked")
+    expect(page.get_by_role("status")).to_have_text("Redriven: 1.")
+    assert billing.get("receive").json() == invoice(MARKUP)
+    follow(page, "Audit")
+    expect(page.locator("tbody tr").first).to_contain_text("redr")
+
+
+def test_the_overview_is_live_and_a_message_can_be_sent_again(site, page):
+    open_dev(site, page)
+    billing, crm = site.system("billing"), site.system("crm")
+    for client in billing, crm, site.system("billing", "customer.onboarded.v1"):
+        client.post("subscribe")
+    for size in 120, 300, 180, 420, 260, 380:
+        billing.post("publish-batch", json=[invoice(f"{size}-{number}") for number in range(size)])
+        tokens = [each["messageToken"] for each in billing.get("receive-batch?maxMessages=1000").json()["messages"]]
+        billing.post("reject", params={"messageToken": tokens.pop(), "reason": "unknown customer"})
+        billing.post("acknowledge-batch", json={"messageTokens": tokens})
+        page.wait_for_timeout(1500)
+    expect(page.locator("figure", has_text="Backlog").locator("strong")).to_have_text("1,660")
+    look(page, "overview")
+
+    page.goto(f"{site.url}/dashboard/find?q=120-0")
+    follow(page, "120-0")
+    page.locator("tr", has_text="billing / default").get_by_role("button", name="Send again").click()
+    assert billing.get("receive").json() == invoice("120-0")
+    assert len(crm.get("receive-batch?maxMessages=1000").json()["messages"]) == 1000
+
+
+def test_an_operator_signs_in_and_reaches_only_their_system(site, page):
+    provider, port = free_port(), free_port()
+    callback = f"http://127.0.0.1:{port}/dashboard/callback"
+    site.spawn(["node", HERE / "oidc_provider.mjs", str(provider), callback], "provider ready")
+    systems = [
+        {"id": "billing", "roles": ["subscribe_invoice.*"], "operators": ["operator"]},
+        {"id": "crm", "roles": ["subscribe_customer.*"]},
+    ]
+    site.write("config/rbac.json", systems)
+    settings = f"""
+        subscriptions = [{{ system = "billing", type = "{INVOICE}" }}, {{ system = "crm", type = "customer.onboarded.v1" }}]
+        dashboard = {{ client_id = "dashboard", client_secret = "secret" }}
+        [[issuers]]
+        discovery_url = "http://127.0.0.1:{provider}/.well-known/openid-configuration"
+        audience = "api://postern"
+    """
+    site.start("serve", "--data-dir", "data", settings=settings, port=port)
+    # The provider's own pages link to a web font.
+    page.route(lambda url: not url.startswith("http://127.0.0.1"), lambda route: route.abort())
+
+    page.goto(f"{site.url}/dashboard")
+    follow(page, "Sign in")
+    page.locator("input[name=login]").fill("operator")
+    page.locator("input[name=password]").fill("anything")
+    press(page, "Sign-in")
+    press(page, "Continue")
+    follow(page, "Types")
+    expect(page.locator("tbody a")).to_have_text([INVOICE])
+    follow(page, "Subscriptions")
+    expect(page.locator("tbody a")).to_have_text(["billing / default"])
+    follow(page, "billing / default")
+
+    assert page.request.post(page.url, form={"action": "pause"}).status == 403
+    press(page, "Pause")
+    expect(page.locator(".badge")).to_have_text("paused")
+    press(page, "Save")
+    expect(page.get_by_role("alert")).to_be_visible()
+    for path in "subscription", "dead-letters":
+        other = f"{site.url}/dashboard/{path}?system=crm&type=customer.onboarded.v1&name=default"
+        assert page.goto(other).status == 403
+    press(page, "Sign out")
+    expect(page.get_by_role("link", name="Sign in")).to_be_visible()

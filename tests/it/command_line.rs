@@ -1,0 +1,107 @@
+//! The commands that talk to a gateway, beside a `dev` and with no flags.
+
+use std::process::Stdio;
+
+use tempfile::TempDir;
+
+use crate::support::{cluster::Database, process::Process, *};
+
+struct Dev {
+    gateway: Process,
+    folder: TempDir,
+    _database: Database,
+}
+
+impl Dev {
+    async fn start() -> Self {
+        let (folder, database) = (folder(), Database::create().await);
+        let gateway = Process::start(postern(&folder).args(["dev", "--database-url", &database.url])).await;
+        Self { gateway, folder, _database: database }
+    }
+
+    fn command(&self, line: &str) -> std::process::Command {
+        let mut command = postern(&self.folder);
+        command.args(line.replace("TYPE", INVOICE).split(' ')).env("POSTERN_LISTEN", self.gateway.address());
+        command
+    }
+
+    /// Checks the exit code, and returns everything printed.
+    #[track_caller]
+    fn run(&self, line: &str, code: i32) -> String {
+        let output = self.command(line).output().unwrap();
+        let printed = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+        assert_eq!(output.status.code(), Some(code), "{line}: {printed}");
+        printed
+    }
+
+    fn json(&self, line: &str) -> Value {
+        serde_json::from_str(&self.run(&format!("{line} --json"), 0)).unwrap()
+    }
+
+    fn write_lines(&self, messages: &[Value]) -> String {
+        let lines: String = messages.iter().map(|message| format!("{message}\n")).collect();
+        std::fs::write(self.folder.path().join("input"), &lines).unwrap();
+        lines
+    }
+}
+
+#[tokio::test]
+async fn json_lines_go_in_and_come_out() {
+    let dev = Dev::start().await;
+    let lines = dev.write_lines(&(0..1500).map(|id| invoice(&id.to_string())).collect::<Vec<_>>());
+    dev.run("subscribe TYPE", 0);
+    for _ in 0..2 {
+        assert_eq!(dev.run("publish TYPE input --idempotency-key import", 0), "Published 1500 messages.\n");
+    }
+    assert_eq!(dev.json("subscriptions")[0]["backlog"], 1500);
+    let follower = Process::spawn(&mut dev.command("receive TYPE --follow"));
+    until("all are printed", async || follower.output() == lines).await;
+    until("all are acknowledged", async || dev.json("subscriptions")[0]["locked"] == 0).await;
+    drop(follower);
+
+    dev.run("unsubscribe TYPE", 0);
+    dev.run("subscribe TYPE", 0);
+    dev.run("receive TYPE --wait 0", 6);
+    assert_eq!(dev.json("seek TYPE earliest")["backlog"], 1500);
+    assert_eq!(dev.json("receive TYPE")["message"], invoice("0"));
+    assert!(dev.run("trace INV-0", 0).contains("passed"));
+    assert!(dev.run("trace 1", 0).contains("waiting"));
+    dev.run("trace nothing", 6);
+}
+
+#[tokio::test]
+async fn what_could_not_be_written_is_not_acknowledged_and_can_be_redriven() {
+    let dev = Dev::start().await;
+    dev.write_lines(&[invoice("1")]);
+    dev.run("subscribe TYPE --lock-seconds 1 --max-delivery-count 1", 0);
+    let input = std::fs::File::open(dev.folder.path().join("input")).unwrap();
+    assert_eq!(dev.command("publish TYPE").stdin(input).output().unwrap().stdout, b"Published 1.\n");
+    let (_, closed) = std::io::pipe().map(|(reader, writer)| (drop(reader), writer)).unwrap();
+    assert!(!dev.command("receive TYPE").stdout(closed).stderr(Stdio::null()).status().unwrap().success());
+
+    until("it is a dead letter", async || {
+        dev.run("deadletters list TYPE", 0).contains("too_many_deliveries")
+    })
+    .await;
+    assert_eq!(dev.json("deadletters export TYPE")["message"], invoice("1"));
+    assert_eq!(dev.run("deadletters discard TYPE 999999", 0), "0 discarded.\n");
+    assert_eq!(dev.run("deadletters redrive TYPE --all", 0), "1 redriven.\n");
+    assert_eq!(dev.json("receive TYPE")["id"], "1");
+}
+
+#[tokio::test]
+async fn each_kind_of_failure_has_its_exit_code_and_cause() {
+    let mut dev = Dev::start().await;
+    let mut bad = invoice("2");
+    bad["data"]["amount"] = "12".into();
+    dev.write_lines(&[invoice("1"), bad]);
+    assert!(dev.run("validate TYPE input", 1).contains("line 2: /data/amount"));
+    assert!(dev.run("publish TYPE input", 1).contains("/1/data/amount"));
+    assert!(dev.run("trace 2", 0).contains("was refused"));
+    assert!(dev.run("publish TYPE missing", 2).contains("missing"));
+    assert!(dev.run("publish TYPE input --as crm", 3).contains("publish_invoice.booked.v1"));
+    dev.run("receive TYPE", 4);
+    dev.gateway.stop().await;
+    assert!(dev.run("subscriptions", 5).contains("cannot reach the gateway"));
+    assert!(dev.run("completions bash", 0).contains("deadletters"));
+}

@@ -1,0 +1,59 @@
+//! Where a message is, and who may know.
+
+use crate::support::{client::*, *};
+
+#[tokio::test]
+async fn a_trace_gives_the_state_in_each_subscription() {
+    let world = World::new().await;
+    let app = world.client("app", INVOICE);
+    let named = |name: &str| app.with(&format!("subscription={name}"));
+    for name in ["waiting", "locked", "deadLetter", "passed"] {
+        named(name).subscribe(json!({})).await;
+    }
+    app.publish_with("x-ms-client-tracking-id", "run-7", invoice("1")).await.is(200);
+    named("locked").receive().await;
+    named("deadLetter").settle("reject", &named("deadLetter").receive().await).await.is(200);
+    named("passed").drain().await;
+
+    let root = world.client("root", INVOICE);
+    for label in ["1", "run-7", "INV-1"] {
+        let found = root.get(&format!("/trace?id={label}")).await.is(200).json()["messages"][0].take();
+        let states = found["subscriptions"].as_array().unwrap();
+        assert_eq!((&found["publisher"], states.len()), (&json!("app"), 4), "{found}");
+        assert!(states.iter().all(|each| each["name"] == each["state"]), "{found}");
+    }
+    let other = world.client("system1", INVOICE).get("/trace?id=1").await.json();
+    assert_eq!(other["messages"][0]["subscriptions"], json!([]));
+}
+
+#[tokio::test]
+async fn roles_cut_traces_retained_messages_and_documents() {
+    let site = Site::new("").await;
+    site.set_systems(&[system("app", &["publish_*"]), system("crm", &["subscribe_customer.*"])]);
+    let world = site.start().await;
+    let (app, crm) = (world.client("app", INVOICE), world.client("crm", INVOICE));
+    app.publish(invoice("1")).await;
+    app.post("publish", note("1")).await.is(400);
+    until("the refusal is recorded", async || app.get("/trace?id=1").await.json()["refusals"] != json!([]))
+        .await;
+
+    assert_eq!(crm.get("/trace?id=1").await.json(), json!({ "messages": [], "refusals": [] }));
+    crm.get("retained").await.is(403);
+    app.get("retained").await.is(403);
+    for document in ["/types", "/openapi.json", "/asyncapi.json", "/connector.json"] {
+        let text = crm.get(document).await.is(200).text;
+        assert!(text.contains(CUSTOMER) && !text.contains("invoiceId"), "{document}");
+        http().get(format!("{}{document}", world.gateway.url)).call().await.is(401);
+    }
+}
+
+#[tokio::test]
+async fn metrics_are_for_an_admin_or_their_own_token() {
+    let world = World::with("metrics_token = \"scraper\"").await;
+    let (app, scraper) = (world.client("app", ANY), world.client("app", ANY).with_token("scraper"));
+    http().get(format!("{}/metrics", world.gateway.url)).call().await.is(401);
+    app.get("/metrics").await.is(403);
+    world.client("root", ANY).get("/metrics").await.is(200);
+    scraper.get("/metrics").await.is(200);
+    scraper.get("/subscriptions").await.is(401);
+}
