@@ -19,7 +19,7 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-const GROUPS: [&str; 11] = [
+const GROUPS: [&str; 12] = [
     "peers",
     "sizes",
     "features",
@@ -28,6 +28,7 @@ const GROUPS: [&str; 11] = [
     "fan-out",
     "gateways",
     "memory",
+    "overload",
     "backlog",
     "restart",
     "snapshot",
@@ -58,6 +59,7 @@ async fn run(group: &str) -> Result<()> {
         "fan-out" => scale::fan_out().await,
         "gateways" => scale::gateways().await,
         "memory" => scale::memory().await,
+        "overload" => scale::overload().await,
         "backlog" => scale::backlog().await,
         "restart" => scale::restart().await,
         "snapshot" => scale::held_snapshot().await,

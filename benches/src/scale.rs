@@ -2,12 +2,13 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use serde_json::json;
 
 use crate::{
-    load::{Load, System, Until, drain, fill, latency, throughput},
+    load::{Client, Load, System, Until, drain, fill, latency, throughput},
     median,
+    messages::Messages,
     peers::postern::{self, Postern, Usage},
     row, setting, table,
 };
@@ -141,5 +142,36 @@ pub async fn held_snapshot() -> Result<()> {
     }
     table("a snapshot held open", &COLUMNS);
     ratio(&format!("single, minute {} against the first", rates.len()), rates[rates.len() - 1], rates[0]);
+    Ok(())
+}
+
+/// Far more publishers than the gateway can serve, each with a megabyte in flight and no patience.
+pub async fn overload() -> Result<()> {
+    table("publishers of 1 MB, for 10 s", &["accepted", "refused", "peak MB"]);
+    for publishers in [80, 800, 4000] {
+        let postern = Postern::start("").await?;
+        let (usage, messages, started) =
+            (postern.plain().await?, Messages::of_size(1_000_000), Instant::now());
+        let counts = futures_util::future::try_join_all((0..publishers).map(async |index| {
+            let (mut counts, mut publisher) = ([0, 0], usage.connect(index).await?);
+            while started.elapsed().as_secs() < 10 {
+                match publisher.publish(&messages, 0..1).await {
+                    Ok(()) => counts[0] += 1,
+                    Err(error) => {
+                        ensure!(error.to_string().contains("answered 429"), error);
+                        (counts[1], publisher) = (counts[1] + 1, usage.connect(index).await?);
+                    }
+                }
+            }
+            Ok(counts)
+        }))
+        .await?;
+        let [accepted, refused] =
+            [0, 1].map(|kind| counts.iter().map(|each| each[kind]).sum::<u64>().to_string());
+        row(
+            &publishers.to_string(),
+            &[accepted, refused, format!("{:.0}", postern.server.megabytes("VmHWM")?)],
+        );
+    }
     Ok(())
 }

@@ -5,11 +5,12 @@ use std::{io::Read, path::Path};
 use anyhow::{Context, Result, ensure};
 use serde_json::value::RawValue;
 
+use super::Exit;
 use crate::{config::read_text, model::text};
 
 pub fn read(file: Option<&Path>) -> Result<String> {
     if let Some(file) = file.filter(|file| *file != Path::new("-")) {
-        return Ok(read_text(file)?);
+        return read_text(file).context(Exit::Usage);
     }
     let mut bytes = Vec::new();
     std::io::stdin().read_to_end(&mut bytes)?;

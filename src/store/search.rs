@@ -53,7 +53,7 @@ impl Store {
                   ORDER BY type DESC, last_position DESC LIMIT $4)
                  UNION ALL (SELECT first_position, last_position FROM postern.log WHERE segment_id = s.id AND type = $2 AND last_position >= $3
                   ORDER BY type, last_position LIMIT 1)) l,
-             generate_series(greatest(first_position, least(last_position, $3 - 1) - $4), least(last_position, $3 - 1)) p
+             generate_series(greatest(l.first_position, least(l.last_position, $3 - 1) - $4), least(l.last_position, $3 - 1)) p
              WHERE s.topic_id = $1 ORDER BY p DESC LIMIT $4"
         } else {
             "SELECT generate_series(least($3 - 1, h.last_position), greatest(t.floor + 1, least($3, h.last_position + 1) - $4), -1)

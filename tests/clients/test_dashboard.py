@@ -111,6 +111,12 @@ def test_the_overview_is_live_and_a_message_can_be_sent_again(site, page):
     expect(page.locator("figure", has_text="Backlog").locator("strong")).to_have_text("1,660")
     look(page, "overview")
 
+    follow(page, INVOICE)
+    follow(page, "Browse its messages")
+    expect(page.locator("tbody a").first).to_have_text("380-379")
+    follow(page, "Older")
+    expect(page.locator("tbody a").first).to_have_text("380-354")
+
     page.goto(f"{site.url}/dashboard/find?q=120-0")
     follow(page, "120-0")
     page.locator("tr", has_text="billing / default").get_by_role("button", name="Send again").click()

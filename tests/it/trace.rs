@@ -27,6 +27,24 @@ async fn a_trace_gives_the_state_in_each_subscription() {
 }
 
 #[tokio::test]
+async fn retained_messages_are_paged_newest_first() {
+    let world = World::new().await;
+    let app = world.client("app", ANY);
+    app.publish_notes(1..=3).await;
+    world.client("app", INVOICE).publish(invoice("other")).await;
+    app.publish_notes(4..=7).await;
+    let (mut found, mut query) = (Vec::new(), String::new());
+    loop {
+        let page = app.get(&format!("retained?limit=2{query}")).await.is(200).json();
+        let messages = page["messages"].as_array().unwrap();
+        let Some(last) = messages.last() else { break };
+        found.extend(messages.iter().map(|each| each["message"].clone()));
+        query = format!("&before={}", last["position"]);
+    }
+    assert_eq!(found, (1..=7).rev().map(note).collect::<Vec<_>>());
+}
+
+#[tokio::test]
 async fn roles_cut_traces_retained_messages_and_documents() {
     let site = Site::new("").await;
     site.set_systems(&[system("app", &["publish_*"]), system("crm", &["subscribe_customer.*"])]);
