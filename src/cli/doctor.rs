@@ -43,7 +43,9 @@ impl Report {
 
 pub async fn run(options: &Options) -> Result<()> {
     let mut report = Report::default();
-    if let Some(config) = report.unless_failed("settings", options.config()) {
+    if let Some(config) =
+        report.unless_failed("settings", options.config().and_then(|config| Ok(config.with_secrets()?)))
+    {
         report.ok("settings", config.file.display());
         config
             .unhonoured

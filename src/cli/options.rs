@@ -78,6 +78,6 @@ impl Options {
             dev_key,
             data_dir: &|| self.open_data_dir(),
         };
-        App::start(config, launch).await
+        App::start(config.with_secrets()?, launch).await
     }
 }

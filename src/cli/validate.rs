@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
 
-use super::{Options, client::printable, input};
+use super::{Exit, Options, client::printable, input};
 use crate::{
     contracts::{MessageType, Violation, Violations},
     gateway::Files,
@@ -27,7 +27,8 @@ pub fn run(options: &Options, arguments: &Arguments) -> Result<()> {
     let similar = || nearest(name, contracts.types().map(|each| &*each.name)).unwrap_or_default();
     let contract = contracts
         .get(name)
-        .with_context(|| format!("there is no message type {name}; the nearest is {}", similar()))?;
+        .with_context(|| format!("there is no message type {name}; the nearest is {}", similar()))
+        .context(Exit::NotFound)?;
     let text = input::read(arguments.file.as_deref())?;
     let messages = input::messages(&text)?;
     let checked = messages.iter().map(|(line, text)| (line, violations(contract, text, &config.limits)));

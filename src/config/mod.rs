@@ -138,6 +138,26 @@ impl Config {
         config.finish(file).map_err(|problem| FileError::new(file, problem))
     }
 
+    /// Reads the secrets that the file refers to. Only serving needs them.
+    pub fn with_secrets(mut self) -> Result<Self, FileError> {
+        let folder = self.file.parent().unwrap_or(Path::new(""));
+        let mut secrets = vec![
+            ("metrics_token".to_owned(), &mut self.metrics_token),
+            ("certificate.password".into(), &mut self.certificate.password),
+            ("dashboard.client_secret".into(), &mut self.dashboard.client_secret),
+        ];
+        secrets.extend(self.email.iter_mut().map(|email| ("email.password".into(), &mut email.password)));
+        for (name, topic) in &mut self.topics {
+            secrets.push((format!("topics.{name}.key"), &mut topic.key));
+            secrets.push((format!("topics.{name}.second_key"), &mut topic.second_key));
+        }
+        for (key, secret) in secrets {
+            let resolved = secret.iter_mut().try_for_each(|secret| secret.resolve(folder));
+            resolved.map_err(|problem| FileError::new(&self.file, format!("{key}: {problem}")))?;
+        }
+        Ok(self)
+    }
+
     /// What absolute links start with; just the base path if no public URL is set.
     pub fn base_url(&self) -> String {
         let public = self.public_url.as_ref().map_or("", |url| url.as_str().trim_end_matches('/'));
@@ -174,9 +194,9 @@ impl Config {
         for built_in in [DEFAULT_TOPIC, SYSTEM_TOPIC] {
             self.topics.entry(Name::trusted(built_in)).or_default();
         }
-        for (name, topic) in &mut self.topics {
+        for (name, topic) in &self.topics {
             topic
-                .finish(folder, [DEFAULT_TOPIC, SYSTEM_TOPIC].contains(&&**name))
+                .check([DEFAULT_TOPIC, SYSTEM_TOPIC].contains(&&**name))
                 .map_err(|problem| format!("topics.{name}.{problem}"))?;
         }
         for file in [&mut self.certificate.file, &mut self.certificate.key_file, &mut self.push.ca_file]
@@ -184,16 +204,6 @@ impl Config {
             .flatten()
         {
             *file = folder.join(&*file);
-        }
-        for (key, secret) in [
-            ("metrics_token", &mut self.metrics_token),
-            ("certificate.password", &mut self.certificate.password),
-            ("dashboard.client_secret", &mut self.dashboard.client_secret),
-        ] {
-            secret
-                .iter_mut()
-                .try_for_each(|secret| secret.resolve(folder))
-                .map_err(|problem| format!("{key}: {problem}"))?;
         }
 
         let steps: Vec<_> = self.base_path.split('/').filter(|step| !step.is_empty()).collect();

@@ -40,7 +40,7 @@ impl Secret {
     pub fn expose(&self) -> &str {
         match self {
             Self::Text(text) => text,
-            _ => unreachable!("loading the settings resolves every secret"),
+            _ => unreachable!("serving starts by resolving every secret"),
         }
     }
 }

@@ -187,9 +187,6 @@ impl EmailSettings {
             return Err("username and password go together; set both or neither".into());
         }
         self.ca_file = self.ca_file.take().map(|file| folder.join(file));
-        self.password
-            .iter_mut()
-            .try_for_each(|password| password.resolve(folder))
-            .map_err(|problem| format!("password: {problem}"))
+        Ok(())
     }
 }

@@ -1,4 +1,4 @@
-use std::{collections::BTreeMap, num::NonZeroU32, path::Path};
+use std::{collections::BTreeMap, num::NonZeroU32};
 
 use serde::Deserialize;
 
@@ -49,20 +49,19 @@ impl Default for TopicSettings {
 impl TopicSettings {
     /// An open topic takes events of any type, and is the home of none.
     pub fn is_open(&self) -> bool {
-        self.anonymous || self.keys().next().is_some()
+        self.anonymous || self.has_key()
+    }
+
+    fn has_key(&self) -> bool {
+        self.key.is_some() || self.second_key.is_some()
     }
 
     pub fn keys(&self) -> impl Iterator<Item = &str> {
         self.key.iter().chain(&self.second_key).map(Secret::expose)
     }
 
-    pub(super) fn finish(&mut self, folder: &Path, is_built_in: bool) -> Result<(), String> {
-        for (name, key) in [("key", &mut self.key), ("second_key", &mut self.second_key)] {
-            key.iter_mut()
-                .try_for_each(|key| key.resolve(folder))
-                .map_err(|problem| format!("{name}: {problem}"))?;
-        }
-        if self.anonymous && self.keys().next().is_some() {
+    pub(super) fn check(&self, is_built_in: bool) -> Result<(), String> {
+        if self.anonymous && self.has_key() {
             return Err(
                 "anonymous: a topic with a key never takes a call without credentials; remove one of the two"
                     .into(),

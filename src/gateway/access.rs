@@ -241,7 +241,8 @@ fn declared(
     name: &str,
     usage: Use,
 ) -> Option<Result<Address>> {
-    let Some(name) = settings.subscriptions.keys().find(|declared| declared.eq_ignore_ascii_case(name))
+    let Some((name, declared)) =
+        settings.subscriptions.iter().find(|(declared, _)| declared.eq_ignore_ascii_case(name))
     else {
         let unknown = || {
             Err(Error::new(
@@ -265,6 +266,11 @@ fn declared(
         Use::Administer(_) => Err(Error::new(
             Code::MissingRole,
             "The settings declare this subscription, so changing it needs the role admin.",
+        )),
+        // Whoever may pull a subscription could drain it anyway, but a pushed one is nobody's to touch.
+        Use::Operate(_) if declared.0.pushes() => Err(Error::new(
+            Code::MissingRole,
+            "The settings declare this push subscription, so it needs the role admin.",
         )),
         _ if caller.key_of.as_ref() == Some(topic) || settings.anonymous => Ok(()),
         _ => caller.own_system().and_then(|system| check_role(system, &address)),

@@ -10,6 +10,10 @@ impl Gateway {
         search: &Search,
     ) -> Result<(Vec<DeadLetter>, bool)> {
         let address = self.authorize(caller, target, Use::Operate("list dead letters"))?;
+        // Messages go on expiring into the dead letters of a system that has lost its role.
+        if !caller.is_admin() {
+            self.check_owner(&address)?;
+        }
         if search.text.iter().chain(&search.message_id).any(|text| text.contains('\0')) {
             return Err(Error::invalid("A search cannot contain NUL; look for \\u0000 instead."));
         }

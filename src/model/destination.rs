@@ -71,9 +71,9 @@ impl Destination {
         entity: Option<&str>,
     ) -> Result<Self, String> {
         if matches!(handler, Handler::Webhook | Handler::AzureFunction) {
-            let url = url
-                .filter(|_| connection_string.is_none())
-                .ok_or("this handler takes a url, and no connectionString")?;
+            let url = url.filter(|_| connection_string.is_none()).ok_or(
+                "send the whole of push, with a url; only queues, hubs and relays take a connectionString",
+            )?;
             return Ok(Self { handler, url: http_url("url", url)?, credentials: Credentials::None });
         }
         let connection = connection_string

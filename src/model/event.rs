@@ -94,7 +94,8 @@ impl<'a> Event<'a> {
                     if name == "data_base64" && STANDARD.decode(&*text).is_err() {
                         return Err("has a data_base64 that is not base64".into());
                     }
-                    self.push(name, value.text);
+                    // In one spelling, so that a search finds it however the publisher escaped it.
+                    self.push_text(name, &text);
                 }
                 name => self.push_extension(name, value)?,
             }
@@ -122,7 +123,11 @@ impl<'a> Event<'a> {
         }
         let text =
             value.scalar().ok_or_else(|| format!("needs a string, number or boolean as its {name}"))?;
-        self.push(name, value.text);
+        if value.text.starts_with('"') {
+            self.push_text(name, &text)
+        } else {
+            self.push(name, value.text)
+        }
         if name == "partitionkey" {
             self.partition_key = Some(text);
         }

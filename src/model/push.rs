@@ -21,7 +21,9 @@ const RESERVED_PREFIXES: [&str; 5] = ["aeg-", "webhook-", "content-", "x-messagi
 const RESERVED_HEADERS: [&str; 8] =
     ["host", "connection", "transfer-encoding", "upgrade", "te", "trailer", "expect", "keep-alive"];
 const OLD_SECRET_SECONDS: u32 = 86_400;
-const HIDDEN: &str = "…";
+pub const HIDDEN: &str = "…";
+/// Hiding a shorter text wherever it occurs would only garble an answer.
+const SHORTEST_SECRET: usize = 6;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
@@ -146,8 +148,34 @@ impl Push {
         std::iter::once(self.destination().map(|destination| destination.url)).chain(token_url).collect()
     }
 
+    /// What must not be kept of an endpoint's answers.
+    pub fn secrets(&self) -> Vec<String> {
+        let urls = self.urls().unwrap_or_default();
+        let in_urls = urls.iter().flat_map(|url| {
+            let values = url.query().into_iter().flat_map(|query| query.split(['&', '=']));
+            values.chain([url.path()]).chain(url.password())
+        });
+        in_urls
+            .chain(self.secret_values())
+            .filter(|text| text.len() >= SHORTEST_SECRET)
+            .map(Into::into)
+            .collect()
+    }
+
+    fn secret_values(&self) -> impl Iterator<Item = &str> {
+        let headers = self.headers.values().filter_map(|value| match value {
+            Property::Static(text) => Some(text),
+            Property::Dynamic { .. } => None,
+        });
+        let oauth = self.oauth.iter().flat_map(|oauth| [&oauth.token_url, &oauth.client_secret]);
+        headers.chain(oauth).chain(&self.url).chain(&self.connection_string).map(String::as_str)
+    }
+
     /// Its messages never quote a value, since any of them may be a secret.
     pub fn check(&self) -> Result<(), String> {
+        if self.secret_values().any(|value| value.rsplit('/').next() == Some(HIDDEN)) {
+            return Err(format!("a listing hides secrets behind {HIDDEN}; send the real values"));
+        }
         self.urls()?;
         let takes_batches = matches!(self.handler, Handler::Webhook | Handler::AzureFunction);
         within("maxBatchMessages", self.max_batch_messages, 1..=if takes_batches { 5000 } else { 1 })?;

@@ -183,6 +183,10 @@ impl Patch {
         keys.chain(self.rotates_secret.then(|| "rotateSigningSecret".into())).collect::<Vec<_>>().join(", ")
     }
 
+    pub fn pushes(&self) -> bool {
+        self.keys.get("push").is_some_and(Value::is_object)
+    }
+
     pub fn only_pauses(&self) -> bool {
         self.keys.len() == 1 && self.keys.contains_key("paused") && !self.rotates_secret
     }
@@ -208,7 +212,10 @@ impl Patch {
         let settings: Settings = serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(
             &text,
         ))
-        .map_err(|error| error.to_string().split(" at line ").next().unwrap_or_default().to_owned())?;
+        .map_err(|error| {
+            let problem = error.to_string().replace("`signing`", "`startFrom`, `rotateSigningSecret`");
+            problem.split(" at line ").next().unwrap_or_default().to_owned()
+        })?;
         within("lockSeconds", settings.lock_seconds, LOCK_SECONDS)?;
         within("maxDeliveryCount", settings.max_delivery_count, MAX_DELIVERY_COUNT)?;
         within("timeToLiveSeconds", settings.time_to_live_seconds, TIME_TO_LIVE_SECONDS)?;

@@ -40,6 +40,8 @@ pub struct Pusher {
     pub standing: Mutex<Standing>,
     /// The delivery identity's token, and when to get a new one.
     pub bearer: Mutex<Option<(String, Instant)>>,
+    /// Held while a new token is fetched, so that concurrent sends share one.
+    pub renewing: tokio::sync::Mutex<()>,
     slots: Arc<Semaphore>,
     rate: Option<DefaultDirectRateLimiter>,
     /// The endpoint is to be left alone, so a receive that is waiting must not deliver.
@@ -63,8 +65,9 @@ impl Pusher {
             slots: Semaphore::new(push.max_concurrency as usize).into(),
             rate: push.max_rate.and_then(NonZeroU32::new).map(|rate| RateLimiter::direct(quota(rate))),
             settings: settings.into(),
-            standing: Standing::new().into(),
+            standing: Standing::new(push.secrets()).into(),
             bearer: None.into(),
+            renewing: ().into(),
             back_off: Notify::new(),
             shared,
             id,
@@ -205,6 +208,11 @@ impl Pusher {
     }
 
     async fn attempt(&self, batch: &[Delivery]) -> Settlement {
+        // The token may have run out, or been refused, while the receive was waiting.
+        if !self.refresh_bearer().await {
+            let detail = Some("the token endpoint failed".into());
+            return Settlement::Release { delay_seconds: self.push.first_retry_seconds, detail };
+        }
         let Some(outcome) = self
             .deliver(batch)
             .await
@@ -219,8 +227,8 @@ impl Pusher {
                 .as_ref()
                 .map_or_else(|none| none.cause.replace('\0', ""), |answer| format!("HTTP {}", answer.status)),
         );
-        if status == Some(401) {
-            *self.bearer.lock() = None;
+        if let (Some(401), Some((_, renew_at))) = (status, &mut *self.bearer.lock()) {
+            *renew_at = Instant::now();
         }
         if self.is_final(&outcome) {
             let mut standing = self.standing.lock();
@@ -241,14 +249,13 @@ impl Pusher {
         let only_connections =
             self.push.operator.as_ref().is_some_and(|operator| operator.retry_only_connection_failures);
         match outcome {
-            Ok(answer) => {
-                only_connections
-                    || matches!(
-                        (answer.status, self.push.handler),
-                        (400 | 403 | 413, _) | (401, Handler::Webhook)
-                    )
+            _ if only_connections => outcome.as_ref().err().is_none_or(|none| none.is_timeout),
+            // A new token may cure it.
+            Ok(answer) if answer.status == 401 => {
+                self.push.handler == Handler::Webhook && self.push.oauth.is_none()
             }
-            Err(none) => only_connections && none.is_timeout,
+            Ok(answer) => matches!(answer.status, 400 | 403 | 413),
+            Err(_) => false,
         }
     }
 

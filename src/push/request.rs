@@ -123,6 +123,7 @@ impl Pusher {
     /// Returns whether there is a token to present, or none is needed.
     pub async fn refresh_bearer(&self) -> bool {
         let Some(oauth) = &self.push.oauth else { return true };
+        let _renewing = self.renewing.lock().await;
         if self.bearer.lock().as_ref().is_some_and(|(_, renew_at)| Instant::now() < *renew_at) {
             return true;
         }

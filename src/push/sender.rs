@@ -116,9 +116,8 @@ impl Sender {
 }
 
 impl Answer {
-    /// As Event Grid counts it.
     pub fn is_success(&self) -> bool {
-        (200..=204).contains(&self.status)
+        (200..300).contains(&self.status)
     }
 
     pub fn header(&self, name: &str) -> Option<&str> {

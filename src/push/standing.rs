@@ -7,7 +7,7 @@ use tokio::time::Instant;
 use super::sender::Outcome;
 use crate::model::{
     Timestamp,
-    push::{Failure, Health, State},
+    push::{Failure, HIDDEN, Health, State},
     text::excerpt,
 };
 
@@ -23,11 +23,19 @@ pub struct Standing {
     pub unsaved: bool,
     pub not_before: Instant,
     failures_in_a_row: u32,
+    /// An error page often quotes the request.
+    secrets: Vec<String>,
 }
 
 impl Standing {
-    pub fn new() -> Self {
-        Self { health: Health::default(), unsaved: false, not_before: Instant::now(), failures_in_a_row: 0 }
+    pub fn new(secrets: Vec<String>) -> Self {
+        Self {
+            health: Health::default(),
+            unsaved: false,
+            not_before: Instant::now(),
+            failures_in_a_row: 0,
+            secrets,
+        }
     }
 
     pub fn is_failing(&self) -> bool {
@@ -49,6 +57,7 @@ impl Standing {
             Ok(answer) => (Some(answer.status), String::from_utf8_lossy(&answer.body)),
             Err(none) => (None, none.cause.as_str().into()),
         };
+        let text = self.secrets.iter().fold(text.into_owned(), |text, secret| text.replace(secret, HIDDEN));
         let response = excerpt(&text, KEPT_CHARACTERS).replace(char::is_control, " ");
         self.health
             .recent_failures

@@ -101,6 +101,13 @@ async fn each_kind_of_failure_has_its_exit_code_and_cause() {
     assert!(dev.run("publish TYPE missing", 2).contains("missing"));
     assert!(dev.run("publish TYPE input --as crm", 3).contains("publish_invoice.booked.v1"));
     dev.run("receive TYPE", 4);
+    dev.run("validate unknown.v1 input", 4);
+    // Only serving needs the settings' secrets.
+    dev.run("init", 0);
+    std::fs::write(dev.folder.path().join("config/postern.toml"), "metrics_token = { env = \"UNSET\" }")
+        .unwrap();
+    dev.run("subscriptions", 0);
+    assert!(dev.run("dev", 1).contains("metrics_token: set the environment variable UNSET"));
     dev.gateway.stop().await;
     assert!(dev.run("subscriptions", 5).contains("cannot reach the gateway"));
     assert!(dev.run("completions bash", 0).contains("deadletters"));

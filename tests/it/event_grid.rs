@@ -410,3 +410,13 @@ async fn allow_lists_believe_forwarded_addresses_only_from_trusted_proxies() {
         }
     }
 }
+
+#[tokio::test]
+async fn a_key_cannot_touch_a_declared_push_subscription() {
+    let endpoint = endpoint::Endpoint::start().await;
+    let settings =
+        format!("[topics.orders]\nkey = \"{KEY}\"\nsubscriptions.hook.push.url = \"{}\"", endpoint.url);
+    let (world, seek) = (World::with(&settings).await, json!({ "to": "now" }));
+    keyed(&world, "orders/eventsubscriptions/hook/seek").json(&seek).call().await.is(403);
+    world.client("root", ANY).post("/topics/orders/eventsubscriptions/hook/seek", seek).await.is(200);
+}

@@ -111,3 +111,49 @@ async fn a_function_gets_event_grid_events_under_the_delivery_identity() {
     );
     assert!(!client.status().await.to_string().contains("hush"));
 }
+
+#[tokio::test]
+async fn a_refused_token_is_replaced_and_costs_no_message() {
+    let (world, authority, endpoint) =
+        (World::with(LOOPBACK).await, Endpoint::start().await, Endpoint::start().await);
+    let mut issued = 0;
+    authority.answer(move |_| {
+        issued += 1;
+        Some(axum::Json(json!({ "access_token": issued.to_string(), "expires_in": 3600 })).into_response())
+    });
+    endpoint.answer(|seen| status(if seen.header("authorization") == "Bearer 2" { 207 } else { 401 }));
+    let oauth = json!({ "tokenUrl": authority.url, "clientId": "postern", "clientSecret": "hush" });
+    let client = world
+        .subscriber(json!({ "push": { "url": endpoint.url, "oauth": oauth, "firstRetrySeconds": 1 } }))
+        .await;
+    client.publish(note("a")).await;
+    endpoint.gets(2).await;
+    client.publish(note("b")).await;
+    let seen = endpoint.gets(3).await;
+    let seen: Vec<_> = seen.iter().map(|seen| (seen.id(), seen.header("authorization"))).collect();
+    assert_eq!(seen, [("a", "Bearer 1"), ("a", "Bearer 2"), ("b", "Bearer 2")]);
+    until("both are acknowledged", async || client.status().await["oldestMessageAgeSeconds"].is_null()).await;
+    assert!(client.dead_letters().await.is_empty());
+}
+
+#[tokio::test]
+async fn a_listing_neither_shows_an_echoed_secret_nor_can_be_sent_back() {
+    let (world, endpoint) = (World::with(LOOPBACK).await, Endpoint::start().await);
+    endpoint.answer(|seen| {
+        Some((axum::http::StatusCode::NOT_FOUND, format!("Cannot POST {}", seen.uri)).into_response())
+    });
+    let client = world
+        .subscriber(json!({ "push": { "url": format!("{}/hush-path?code=hush-code", endpoint.url) } }))
+        .await;
+    client.publish(note("a")).await;
+    let listed = eventually("the failure is listed", async || {
+        Some(client.status().await).filter(|listed| listed.to_string().contains("Cannot POST"))
+    })
+    .await;
+    assert!(!listed.to_string().contains("hush"), "{listed}");
+    client.post("subscribe", json!({ "push": listed["push"] })).await.refuses(
+        400,
+        "invalid_request",
+        "real values",
+    );
+}

@@ -75,3 +75,30 @@ async fn metrics_are_for_an_admin_or_their_own_token() {
     scraper.get("/metrics").await.is(200);
     scraper.get("/subscriptions").await.is(401);
 }
+
+#[tokio::test]
+async fn an_escaped_subject_is_found() {
+    let world = World::new().await;
+    let app = world.client("app", ANY);
+    let event =
+        r#"{"specversion":"1.0","id":"1","source":"/s","type":"any.v1","subject":"K\u00f6ln","data":{}}"#;
+    app.posting("/topics/messages:publish").body(event).call().await.is(200);
+    assert_eq!(app.get("/trace?id=Köln").await.json()["messages"][0]["id"], "1");
+}
+
+#[tokio::test]
+async fn operators_lose_the_dead_letters_with_their_systems_role() {
+    let site = Site::new("").await;
+    let with = |roles: &[&str]| {
+        [
+            json!({ "id": "app", "subjects": ["subject-app"], "roles": roles, "operators": ["subject-operator"] }),
+        ]
+    };
+    site.set_systems(&with(&["subscribe_*"]));
+    let world = site.start().await;
+    world.subscriber(json!({})).await;
+    let operator = world.client("operator", ANY).with("system=app");
+    operator.get("deadletters").await.is(200);
+    world.set_systems(&with(&[]));
+    until("the role is gone", async || operator.get("deadletters").await.status == 403).await;
+}

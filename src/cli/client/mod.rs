@@ -45,7 +45,7 @@ pub struct Subscription {
     /// One of the system's several subscriptions to the type
     #[arg(long, value_name = "NAME")]
     subscription: Option<Name>,
-    /// Another system's, for an admin or an operator
+    /// Another system's, for an admin or an operator to manage but not to receive from
     #[arg(long)]
     system: Option<Name>,
     #[command(flatten)]

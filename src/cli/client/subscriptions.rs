@@ -6,8 +6,9 @@ use serde_json::{Value, json};
 use super::{Connection, Subscription, print_table};
 use crate::cli::Options;
 
-const COLUMNS: [(&str, &str); 9] = [
+const COLUMNS: [(&str, &str); 10] = [
     ("SYSTEM", "system"),
+    ("TOPIC", "topic"),
     ("TYPE", "messageType"),
     ("NAME", "name"),
     ("KIND", "subscriptionType"),
@@ -80,7 +81,7 @@ pub async fn unsubscribe(options: &Options, subscription: &Subscription) -> Resu
         if subscription.connection.json {
             "{}"
         } else {
-            "Unsubscribed. The backlog is dropped, and dead letters stay."
+            "There is no such subscription now. Any backlog is dropped, and dead letters stay."
         }
     );
     Ok(())

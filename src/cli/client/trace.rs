@@ -37,8 +37,8 @@ pub async fn run(options: &Options, Arguments { id, connection }: &Arguments) ->
         }
     }
     let nothing = || {
-        anyhow!("no retained message or recent refusal has that id, tracking id or subject")
-            .context(Exit::Nothing)
+        anyhow!("no retained message or recent refusal has that id, tracking id or subject; a scheduled one appears when it is due")
+.context(Exit::Nothing)
     };
     each("messages").chain(each("refusals")).next().map(drop).ok_or_else(nothing)
 }

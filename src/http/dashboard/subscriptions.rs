@@ -17,6 +17,7 @@ use crate::{
 };
 
 const PAGE: usize = 25;
+const NONE_YET: &str = "There is no subscription here yet. A system makes its own by calling subscribe, or an admin makes one below.";
 
 impl Visit {
     /// The subscription that the fields `system`, `name`, and `type` or `topic` name.
@@ -75,7 +76,7 @@ async fn content(visit: &Visit) -> Result<Markup> {
     Ok(html! {
         section.card {
             form.fields role="search" { (input("System, type or name", "q", "search", &wanted)) button { "Filter" } }
-            (table(visit, &statuses, "There is no subscription here yet. A system makes its own by calling subscribe, or an admin makes one below."))
+            (table(visit, &statuses, if wanted.is_empty() { NONE_YET } else { "No subscription matches." }))
             @if skip + PAGE < total {
                 a.button href=(visit.link("/subscriptions", &[("q", &wanted), ("skip", &(skip + PAGE).to_string())])) { "Next " (PAGE) " of " (total) }
             }
