@@ -37,7 +37,10 @@ pub struct Message;
 struct Api;
 
 pub fn description() -> Value {
-    let mut document = json!(Api::openapi());
+    let mut api = Api::openapi();
+    // utoipa takes it from the package, but the contracts are the operator's.
+    api.info.license = None;
+    let mut document = json!(api);
     let name = json!({ "type": "string", "pattern": "^[A-Za-z0-9][A-Za-z0-9._-]{0,127}$" });
     let query =
         |key: &str, about: &str| json!({ "name": key, "in": "query", "description": about, "schema": name });
