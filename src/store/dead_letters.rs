@@ -87,16 +87,19 @@ impl Store {
         subscription: SubscriptionId,
         search: &Search,
     ) -> Result<(Vec<DeadLetter>, bool)> {
+        // OFFSET 0 fixes the plan. Without statistics, as after a failover, a join would read every message for each page.
         let query = sqlx::query(
             "SELECT * FROM (
                  SELECT *, count(*) OVER () AS found,
                         sum(octet_length(body)) OVER (ORDER BY letter_id) - octet_length(body) AS bytes_before
                  FROM (SELECT d.id AS letter_id, d.reason, d.detail, d.delivery_count, d.dead_at, m.*
-                       FROM postern.dead_letters d JOIN postern.dead_messages m USING (topic_id, position)
-                       WHERE d.subscription_id = $1 AND d.id > $2 AND NOT d.redriven
-                         AND ($3::bigint IS NULL OR d.id = $3) AND ($4::text IS NULL OR m.id = $4)
-                         AND ($5::text IS NULL OR d.reason = $5)
-                         AND ($6::timestamptz IS NULL OR d.dead_at >= $6) AND ($7::timestamptz IS NULL OR d.dead_at < $7)
+                       FROM (SELECT * FROM postern.dead_letters
+                             WHERE subscription_id = $1 AND id > $2 AND NOT redriven
+                               AND ($3::bigint IS NULL OR id = $3) AND ($5::text IS NULL OR reason = $5)
+                               AND ($6::timestamptz IS NULL OR dead_at >= $6) AND ($7::timestamptz IS NULL OR dead_at < $7)
+                             ORDER BY id OFFSET 0) d,
+                       LATERAL (SELECT * FROM postern.dead_messages WHERE (topic_id, position) = (d.topic_id, d.position) OFFSET 0) m
+                       WHERE ($4::text IS NULL OR m.id = $4)
                          AND ($8::text IS NULL OR strpos(
                              lower(concat_ws(' ', d.detail, m.attributes, m.body)), lower($8)) > 0)
                        ORDER BY d.id LIMIT $9 + 1) matching
