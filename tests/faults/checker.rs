@@ -53,6 +53,10 @@ pub struct History {
 pub type Violations = BTreeMap<&'static str, (usize, String)>;
 
 impl Delivery {
+    fn is_pushed(&self) -> bool {
+        self.count == 0
+    }
+
     /// Until then nobody else may get the message.
     fn surely_locked_until(&self) -> u32 {
         self.let_go_at.min(self.asked_at + LOCK_MILLISECONDS - CLOCK_TOLERANCE)
@@ -78,17 +82,11 @@ impl History {
                 if let Some(kind) = check_message(published.outcome, own, is_dead) {
                     note(kind, format!("{name}: message {number}, dead letter: {is_dead}, {own:?}"));
                 }
-                // Retention can end a lock early, by making its message a dead letter.
-                if let Some(key) =
-                    published.key.filter(|_| subscription.ordered && !own.is_empty() && !is_dead)
-                {
+                // A push that timed out may still arrive after its message was given up on.
+                let is_comparable = own.first().is_some_and(|first| !(is_dead && first.is_pushed()));
+                if let Some(key) = published.key.filter(|_| subscription.ordered && is_comparable) {
                     let earlier = last_of_key.insert(key, own).unwrap_or_default();
-                    let was_unanswered = earlier
-                        .first()
-                        .is_some_and(|first| own[0].received_at < first.received_at && first.count == 0);
-                    if was_unanswered
-                        || earlier.iter().any(|earlier| own[0].received_at < earlier.surely_locked_until())
-                    {
+                    if overtakes(&own[0], earlier) {
                         note("out of order", format!("{name}: {own:?} overtook {earlier:?}"));
                     }
                 }
@@ -110,7 +108,7 @@ fn check_message(published: Outcome, deliveries: &[Delivery], is_dead: bool) -> 
         Some("lost")
     } else if pairs().any(|(earlier, later)| later.received_at < earlier.surely_locked_until()) {
         Some("two live locks")
-    } else if pairs().any(|(earlier, later)| earlier.count == later.count && later.count > 0) {
+    } else if pairs().any(|(earlier, later)| earlier.count == later.count && !later.is_pushed()) {
         Some("stored twice")
     } else if deliveries.iter().any(|delivery| delivery.asked_at > confirmed_at)
         || is_dead && confirmed_at != NEVER
@@ -119,4 +117,11 @@ fn check_message(published: Outcome, deliveries: &[Delivery], is_dead: bool) -> 
     } else {
         None
     }
+}
+
+/// Whether a message first arrived before the last one of its key did, or while that was still locked.
+fn overtakes(first: &Delivery, earlier: &[Delivery]) -> bool {
+    // A pushed batch is all that its endpoint knows, so there only the order of arrival can be checked.
+    earlier.first().is_some_and(|earlier| earlier.is_pushed() && first.received_at < earlier.received_at)
+        || earlier.iter().any(|earlier| first.received_at < earlier.surely_locked_until())
 }

@@ -43,3 +43,21 @@ async fn the_schema_names_the_key_and_ordering_can_be_turned_on_later() {
     client.acknowledge(&first).await;
     assert_eq!(parked.await.unwrap().received().id, "2");
 }
+
+#[tokio::test]
+async fn a_lock_holds_its_key_back_even_after_retention_has_taken_its_message() {
+    let mut world = World::with("sweep_seconds = 1\n[topics.messages]\nretention_seconds = 3").await;
+    let client = world.subscriber(json!({ "ordered": true })).await;
+    publish_keyed(&client, &["a1"]).await;
+    let first = client.receive().await;
+    until("it is a dead letter", async || client.dead_letters().await.len() == 1).await;
+    world.set_settings("");
+    world.crash_and_restart().await;
+
+    publish_keyed(&client, &["a2", "b1"]).await;
+    assert_eq!(client.drain().await, ["b1"]);
+    client.settle("renew", &first).await.refuses(400, "lock_lost", "dead letter");
+    client.acknowledge(&first).await;
+    assert_eq!(client.drain().await, ["a2"]);
+    assert!(client.dead_letters().await.is_empty());
+}

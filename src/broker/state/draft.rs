@@ -225,6 +225,12 @@ impl Draft {
         }
         let slot = ticket.slot;
         let Some(held) = self.held.get(slot) else { return self.settle_late(ticket, how, fate) };
+        if let Status::Evicted(_) = held.status {
+            if held.lock == ticket.lock && !matches!(how, Settlement::Renew { .. }) {
+                self.step(slot, Step::Settle);
+            }
+            return self.settle_late(ticket, how, fate);
+        }
         if held.lock != ticket.lock {
             return Err(Refusal::Overtaken);
         }
@@ -260,24 +266,29 @@ impl Draft {
                 Some(Held { status: Status::Locked(_), lock, .. }) => {
                     self.unlock(slot, Some(lock), Status::Waiting, None)
                 }
+                Some(Held { status: Status::Evicted(_), .. }) => self.step(slot, Step::Settle),
                 _ => self.step(slot, Step::Become(Status::Waiting)),
             }
         }
     }
 
     /// Dead-letters up to `most` held messages that have expired. A lock outlasts the time to live,
-    /// but not the floor; its holder can then still acknowledge.
+    /// but not the floor, or one consumer could keep a whole topic's log from shrinking.
     pub fn expire_held(&mut self, now: Timestamp, floor: Position, most: usize) {
-        let expired = self.held.iter().filter_map(|(slot, held)| {
-            let locked = matches!(held.status, Status::Locked(_));
-            let judged_at = if locked { held.accepted_at } else { now };
-            self.is_expired(slot, held.accepted_at, judged_at, floor)
-                .then_some((slot, locked.then_some(held.lock)))
-        });
-        let mut expired: Vec<_> = expired.collect();
-        expired.sort_unstable();
-        for (slot, lock) in expired.into_iter().take(most) {
-            self.dead_letter(slot, lock, Reason::Expired, None);
+        let has_expired = |(slot, held): &(Slot, Held)| match held.status {
+            Status::Evicted(_) => false,
+            Status::Locked(_) => slot.source == Source::Log && slot.position <= floor,
+            Status::Waiting | Status::Delayed(_) => self.is_expired(*slot, held.accepted_at, now, floor),
+        };
+        let mut expired: Vec<_> = self.held.iter().filter(has_expired).collect();
+        expired.sort_unstable_by_key(|(slot, _)| *slot);
+        for (slot, held) in expired.into_iter().take(most) {
+            if let Status::Locked(until) = held.status {
+                self.step(slot, Step::Become(Status::Evicted(until)));
+                self.note_dead_letter(slot, held.deliveries, Some(held.lock), Reason::Expired, None);
+            } else {
+                self.dead_letter(slot, None, Reason::Expired, None);
+            }
         }
     }
 

@@ -28,6 +28,17 @@ pub enum Status {
     Waiting,
     Locked(Timestamp),
     Delayed(Timestamp),
+    /// Retention made it a dead letter while it was locked. The lock still holds its key back.
+    Evicted(Timestamp),
+}
+
+impl Status {
+    fn ends_at(self) -> Option<Timestamp> {
+        match self {
+            Self::Waiting => None,
+            Self::Locked(at) | Self::Delayed(at) | Self::Evicted(at) => Some(at),
+        }
+    }
 }
 
 #[derive(Debug, Default, PartialEq)]
@@ -87,22 +98,23 @@ impl HeldMessages {
             Some(held) => self.by_slot.insert(slot, held),
             None => self.by_slot.remove(&slot),
         };
-        match old.map(|held| (held.arrival, held.status)) {
-            Some((arrival, Status::Waiting)) => _ = self.ready.remove(&arrival),
-            Some((_, Status::Locked(at) | Status::Delayed(at))) => _ = self.timers.remove(&(at, slot)),
-            None => {}
+        if let Some(held) = old {
+            match held.status.ends_at() {
+                Some(at) => _ = self.timers.remove(&(at, slot)),
+                None => _ = self.ready.remove(&held.arrival),
+            }
         }
         match (old, new) {
             (None, Some(held)) => self.join_queue(slot, &held),
             (Some(held), None) => self.leave_queue(&held),
             _ => {}
         }
-        match new.map(|held| (held, held.status)) {
-            Some((held, Status::Waiting)) if self.is_first(&held) => {
-                _ = self.ready.insert(held.arrival, slot)
+        if let Some(held) = new {
+            match held.status.ends_at() {
+                Some(at) => _ = self.timers.insert((at, slot)),
+                None if self.is_first(&held) => _ = self.ready.insert(held.arrival, slot),
+                None => {}
             }
-            Some((_, Status::Locked(at) | Status::Delayed(at))) => _ = self.timers.insert((at, slot)),
-            _ => {}
         }
         old
     }

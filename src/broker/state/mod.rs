@@ -86,12 +86,16 @@ impl State {
     }
 
     pub fn holds(&self, slot: Slot) -> bool {
-        self.held.get(slot).is_some()
+        self.is_locked(slot).is_some()
     }
 
-    /// `None` unless it is held.
+    /// `None` unless it is held, and no dead letter.
     pub fn is_locked(&self, slot: Slot) -> Option<bool> {
-        self.held.get(slot).map(|held| matches!(held.status, Status::Locked(_)))
+        match self.held.get(slot)?.status {
+            Status::Locked(_) => Some(true),
+            Status::Waiting | Status::Delayed(_) => Some(false),
+            Status::Evicted(_) => None,
+        }
     }
 
     pub fn held_count(&self) -> usize {
@@ -99,7 +103,10 @@ impl State {
     }
 
     pub fn locked_count(&self) -> usize {
-        self.held.iter().filter(|(_, held)| matches!(held.status, Status::Locked(_))).count()
+        self.held
+            .iter()
+            .filter(|(_, held)| matches!(held.status, Status::Locked(_) | Status::Evicted(_)))
+            .count()
     }
 
     pub fn oldest_held(&self) -> Option<Timestamp> {

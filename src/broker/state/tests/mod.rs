@@ -1,0 +1,148 @@
+//! Runs seeded sequences of every operation against the state machine and against a plain list that
+//! spells out the rules, and replays the journal after each step.
+
+mod model;
+mod world;
+
+use proptest::prelude::*;
+
+use self::{model::Model, world::*};
+use super::*;
+use crate::model::{
+    Message, Name,
+    dead_letter::{Fate, Reason},
+};
+
+/// Drives a draft as the subscription's task does.
+fn decide(draft: &mut Draft, letters: &Letters, operation: &Operation, world: &World) -> Observed {
+    let now = world.now;
+    let offer = |slot, position| Offer {
+        slot,
+        accepted_at: world.at(position).accepted_at,
+        key: world.at(position).key,
+    };
+    let admit_from_log = |draft: &mut Draft, position, floor| {
+        let attributes =
+            format!(r#"{{"subject":"{}"}}"#, if world.at(position).red { "red" } else { "blue" });
+        let (slot, message) =
+            (in_log(position), Message::new(Name::trusted("p"), "id", "", &attributes, "{}"));
+        if draft.filter_at(position).is_none_or(|filter| filter.matches("type", &message)) {
+            draft.admit(&offer(slot, position), now, floor)
+        } else {
+            draft.pass(slot)
+        }
+    };
+    match operation {
+        Operation::Publish { .. } | Operation::Wait(_) => {}
+        Operation::Receive { most, lock_seconds } => {
+            draft.run_timers(now, usize::MAX);
+            redriven(letters, draft.cursor(Source::Redriven))
+                .into_iter()
+                .for_each(|(slot, position)| draft.admit(&offer(slot, position), now, 0));
+            (draft.cursor(Source::Log) + 1..=world.head())
+                .for_each(|position| admit_from_log(draft, position, 0));
+            let mut delivered = Vec::new();
+            while let Some(slot) = draft.next_ready().filter(|_| delivered.len() < *most) {
+                delivered.extend(draft.lock(slot, now, Some(*lock_seconds)));
+            }
+            return Observed::Delivered(delivered);
+        }
+        Operation::Settle(back, how) => {
+            let Some(ticket) = world.ticket(*back) else { return Observed::Nothing };
+            let found = letter_of(letters, ticket.slot, Some(draft.epoch()))
+                .and_then(|id| Some((id, letters[id].as_ref()?)));
+            let fate =
+                found.map(|(id, letter)| Fate { id: id as i64, reason: letter.reason, lock: letter.lock });
+            return Observed::Settled(draft.settle(ticket, how, now, fate));
+        }
+        Operation::TakeBack(back) => {
+            world.ticket(*back).into_iter().for_each(|ticket| draft.take_back(ticket))
+        }
+        Operation::Configure { .. } => draft.configure(settings_for(operation), now, world.head()).unwrap(),
+        Operation::Seek(back) => draft.restart(world.seek_target(*back)),
+        Operation::Redrive(most) => {
+            draft.redrive(redrivable(letters, *most).into_iter().map(|id| id as i64).collect())
+        }
+        Operation::Sweep { .. } => {
+            draft.run_timers(now, usize::MAX);
+            draft.expire_held(now, world.floor, usize::MAX);
+            for position in draft.cursor(Source::Log) + 1..=world.head() {
+                if draft.is_expired(in_log(position), world.at(position).accepted_at, now, world.floor) {
+                    admit_from_log(draft, position, world.floor);
+                }
+            }
+        }
+        Operation::Resubscribe => {
+            draft.remove();
+            draft.restart(world.head());
+            draft.configure(Settings::default(), now, 0).unwrap();
+        }
+    }
+    Observed::Nothing
+}
+
+/// What the database does with an entry's effects.
+fn apply_effects(draft: &Draft, letters: &mut Letters) {
+    let effects = &draft.effects;
+    effects
+        .dead_letters
+        .iter()
+        .for_each(|new| bury(letters, new.slot, new.reason, new.deliveries, new.lock, new.epoch));
+    for &position in &effects.settled_redriven {
+        let id = letter_of(letters, Slot { source: Source::Redriven, position }, None).unwrap();
+        letters[id] = None;
+    }
+    effects.withdrawn.iter().for_each(|id| letters[*id as usize] = None);
+    effects
+        .redrive
+        .iter()
+        .zip(effects.redrive_after + 1..)
+        .for_each(|(id, number)| mark_redriven(letters, *id as usize, number));
+    letters.iter_mut().flatten().for_each(|letter| letter.redriven &= !effects.removed);
+}
+
+fn stored(record: &Record) -> Record {
+    Record::decode(&record.encode()).unwrap()
+}
+
+proptest! {
+    #![proptest_config(crate::model::seeded(300))]
+
+    #[test]
+    fn follows_the_model_and_replays_to_the_same_state(steps in proptest::collection::vec((operation(), operation()), 1..120)) {
+        let (mut world, mut model, mut letters) = (World::default(), Model::default(), Letters::new());
+        let (mut state, mut replayed) = (State::default(), State::default());
+        for (operation, conflicting) in std::iter::once((Operation::Resubscribe, Operation::Wait(0))).chain(steps) {
+            world.entry += 1;
+            match operation {
+                Operation::Publish { key, red } => world.log.push(Logged { key, red, accepted_at: world.now }),
+                Operation::Wait(seconds) => world.now = world.now.plus_seconds(seconds),
+                Operation::Sweep { raise_floor_by } => world.floor = world.head().min(world.floor + raise_floor_by),
+                _ => {}
+            }
+
+            // A decision that loses a conflict must leave no trace.
+            let mut draft = Draft::new(state, -1);
+            decide(&mut draft, &letters, &conflicting, &world);
+            let mut draft = Draft::new(draft.abandon(), world.entry);
+            prop_assert_eq!(&*draft, &replayed);
+
+            let observed = decide(&mut draft, &letters, &operation, &world);
+            apply_effects(&draft, &mut letters);
+            prop_assert_eq!(&observed, &model.run(&operation, &world));
+            prop_assert_eq!(&letters, &model.letters);
+            prop_assert_eq!(draft.held_count(), model.items.len());
+            if let Observed::Delivered(delivered) = observed {
+                world.tickets.extend(delivered.into_iter().map(|(ticket, _)| ticket));
+            }
+
+            replayed.replay(world.entry, stored(&draft.record()));
+            prop_assert_eq!(&*draft, &replayed);
+            let mut restored = State::default();
+            restored.replay(world.entry, stored(&draft.snapshot()));
+            prop_assert_eq!(&*draft, &restored);
+            draft.commit(0);
+            state = draft.abandon();
+        }
+    }
+}

@@ -1,0 +1,241 @@
+use super::*;
+
+pub struct Item {
+    slot: Slot,
+    message: Logged,
+    deliveries: u32,
+    lock: EntryId,
+    status: Status,
+}
+
+/// The rules, with no cursors, indexes or journal. A filter is applied as a message is published.
+#[derive(Default)]
+pub struct Model {
+    settings: Settings,
+    epoch: Epoch,
+    unread: Vec<Position>,
+    pub items: Vec<Item>,
+    pub letters: Letters,
+    redrives: Position,
+}
+
+impl Model {
+    pub fn run(&mut self, operation: &Operation, world: &World) -> Observed {
+        match operation {
+            Operation::Publish { .. } => {
+                self.unread.extend(Some(world.head()).filter(|position| self.wants(world.at(*position))))
+            }
+            Operation::Receive { most, lock_seconds } => {
+                return Observed::Delivered(self.receive(world, *most, *lock_seconds));
+            }
+            Operation::Settle(back, how) => {
+                return world.ticket(*back).map_or(Observed::Nothing, |ticket| {
+                    Observed::Settled(self.settle(ticket, how, world.now))
+                });
+            }
+            Operation::TakeBack(back) => {
+                let is_it = |item: &&mut Item| {
+                    world
+                        .ticket(*back)
+                        .is_some_and(|ticket| (ticket.slot, ticket.lock) == (item.slot, item.lock))
+                };
+                if let Some(item) =
+                    self.items.iter_mut().find(is_it).filter(|item| matches!(item.status, Status::Locked(_)))
+                {
+                    (item.deliveries, item.status) = (item.deliveries - 1, Status::Waiting);
+                }
+            }
+            Operation::Wait(_) => {}
+            Operation::Configure { .. } => self.settings = settings_for(operation),
+            Operation::Seek(back) => {
+                self.restart(1);
+                self.unread = (world.seek_target(*back) + 1..=world.head())
+                    .filter(|position| self.wants(world.at(*position)))
+                    .collect();
+            }
+            Operation::Redrive(most) => {
+                for id in redrivable(&self.letters, *most) {
+                    self.redrives += 1;
+                    mark_redriven(&mut self.letters, id, self.redrives);
+                }
+            }
+            Operation::Sweep { .. } => self.sweep(world),
+            Operation::Resubscribe => {
+                self.restart(2);
+                self.settings = Settings::default();
+                self.letters.iter_mut().flatten().for_each(|letter| letter.redriven = false);
+            }
+        }
+        Observed::Nothing
+    }
+
+    fn wants(&self, message: Logged) -> bool {
+        self.settings.filter.is_none() || message.red
+    }
+
+    fn restart(&mut self, epochs: Epoch) {
+        self.epoch += epochs;
+        self.items.clear();
+        self.unread.clear();
+    }
+
+    fn has_outlived(&self, slot: Slot, message: Logged, now: Timestamp) -> bool {
+        slot.source == Source::Log
+            && message.accepted_at.plus_seconds(self.settings.time_to_live_seconds) <= now
+    }
+
+    fn give_up(&mut self, slot: Slot, reason: Reason, lock: Option<EntryId>) {
+        let item = self.items.iter().position(|item| item.slot == slot).map(|index| self.items.remove(index));
+        bury(&mut self.letters, slot, reason, item.map_or(0, |item| item.deliveries), lock, self.epoch);
+    }
+
+    fn unlock(&mut self, slot: Slot, status: Status, ran_out: Option<EntryId>) {
+        let item = self.items.iter_mut().find(|item| item.slot == slot).unwrap();
+        item.status = status;
+        if item.deliveries >= self.settings.max_delivery_count {
+            self.give_up(slot, Reason::TooManyDeliveries, ran_out);
+        }
+    }
+
+    fn run_timers(&mut self, now: Timestamp) {
+        self.items.retain(|item| !matches!(item.status, Status::Evicted(until) if until <= now));
+        let mut ended = Vec::new();
+        for item in &mut self.items {
+            match item.status {
+                Status::Locked(until) if until <= now => ended.push((until, item.slot, item.lock)),
+                Status::Delayed(until) if until <= now => item.status = Status::Waiting,
+                _ => {}
+            }
+        }
+        ended.sort();
+        ended.into_iter().for_each(|(_, slot, lock)| self.unlock(slot, Status::Waiting, Some(lock)));
+    }
+
+    fn receive(&mut self, world: &World, most: usize, lock_seconds: u32) -> Vec<(Ticket, u32)> {
+        self.run_timers(world.now);
+        let from_log =
+            std::mem::take(&mut self.unread).into_iter().map(|position| (in_log(position), position));
+        for (slot, position) in redriven(&self.letters, 0).into_iter().chain(from_log) {
+            if self.has_outlived(slot, world.at(position), world.now) {
+                self.give_up(slot, Reason::Expired, None);
+            } else if self.items.iter().all(|item| item.slot != slot) {
+                self.items.push(Item {
+                    slot,
+                    message: world.at(position),
+                    deliveries: 0,
+                    lock: 0,
+                    status: Status::Waiting,
+                });
+            }
+        }
+        let mut delivered = Vec::new();
+        while delivered.len() < most {
+            let is_behind = |index: usize, item: &Item| {
+                item.message.key.is_some()
+                    && self.items[..index].iter().any(|earlier| earlier.message.key == item.message.key)
+            };
+            let is_ready = |(index, item): &(usize, &Item)| {
+                item.status == Status::Waiting && !(self.settings.ordered && is_behind(*index, item))
+            };
+            let Some((index, &Item { slot, message, .. })) = self.items.iter().enumerate().find(is_ready)
+            else {
+                break;
+            };
+            if self.has_outlived(slot, message, world.now) {
+                self.give_up(slot, Reason::Expired, None);
+                continue;
+            }
+            let item = &mut self.items[index];
+            (item.deliveries, item.lock, item.status) =
+                (item.deliveries + 1, world.entry, Status::Locked(world.now.plus_seconds(lock_seconds)));
+            delivered.push((Ticket { slot, lock: world.entry, epoch: self.epoch }, item.deliveries));
+        }
+        delivered
+    }
+
+    fn settle(&mut self, ticket: Ticket, how: &Settlement, now: Timestamp) -> Result<Settled, Refusal> {
+        if ticket.epoch != self.epoch {
+            return Err(Refusal::Outdated);
+        }
+        let Some(index) = self.items.iter().position(|item| item.slot == ticket.slot) else {
+            return self.settle_late(ticket, how);
+        };
+        let item = &mut self.items[index];
+        if let Status::Evicted(_) = item.status {
+            if item.lock == ticket.lock && !matches!(how, Settlement::Renew { .. }) {
+                self.items.remove(index);
+            }
+            return self.settle_late(ticket, how);
+        }
+        let locked_until = if let Status::Locked(until) = item.status { Some(until) } else { None };
+        match how {
+            _ if item.lock != ticket.lock => return Err(Refusal::Overtaken),
+            Settlement::Acknowledge => {
+                self.items.remove(index);
+                if ticket.slot.source == Source::Redriven {
+                    let id = letter_of(&self.letters, ticket.slot, None).unwrap();
+                    self.letters[id] = None;
+                }
+            }
+            Settlement::Reject { .. } => self.give_up(ticket.slot, Reason::Rejected, Some(ticket.lock)),
+            Settlement::Renew { lock_seconds } => {
+                let until = locked_until.filter(|until| *until > now).ok_or(Refusal::Unlocked)?;
+                item.status = Status::Locked(until.max(now.plus_seconds(lock_seconds.unwrap())));
+            }
+            Settlement::Release { .. } if locked_until.is_none() => return Ok(Settled::Before),
+            Settlement::Release { delay_seconds: 0, .. } => self.unlock(ticket.slot, Status::Waiting, None),
+            Settlement::Release { delay_seconds, .. } => {
+                self.unlock(ticket.slot, Status::Delayed(now.plus_seconds(*delay_seconds)), None)
+            }
+        }
+        Ok(Settled::Now)
+    }
+
+    fn settle_late(&mut self, ticket: Ticket, how: &Settlement) -> Result<Settled, Refusal> {
+        let id = letter_of(&self.letters, ticket.slot, Some(self.epoch));
+        let letter = id
+            .and_then(|id| self.letters[id].as_ref())
+            .map(|letter| (letter.lock == Some(ticket.lock), letter.reason == Reason::Rejected));
+        match (how, letter) {
+            (Settlement::Acknowledge, None) | (Settlement::Reject { .. }, Some((true, true))) => {
+                Ok(Settled::Before)
+            }
+            (_, None) => Err(Refusal::Acknowledged),
+            (Settlement::Acknowledge, Some((true, false))) => {
+                self.letters[id.unwrap()] = None;
+                Ok(Settled::Now)
+            }
+            _ => Err(Refusal::DeadLetter),
+        }
+    }
+
+    fn sweep(&mut self, world: &World) {
+        self.run_timers(world.now);
+        let is_below_floor = |slot: Slot| slot.source == Source::Log && slot.position <= world.floor;
+        let held = self.items.iter().map(|item| (item.slot, item.message, item.status));
+        let unread =
+            self.unread.iter().map(|&position| (in_log(position), world.at(position), Status::Waiting));
+        for (slot, message, status) in held.chain(unread).collect::<Vec<_>>() {
+            match status {
+                Status::Locked(until) if is_below_floor(slot) => {
+                    let item = self.items.iter_mut().find(|item| item.slot == slot).unwrap();
+                    item.status = Status::Evicted(until);
+                    bury(
+                        &mut self.letters,
+                        slot,
+                        Reason::Expired,
+                        item.deliveries,
+                        Some(item.lock),
+                        self.epoch,
+                    );
+                }
+                Status::Locked(_) | Status::Evicted(_) => {}
+                _ if is_below_floor(slot) || self.has_outlived(slot, message, world.now) => {
+                    self.unread.retain(|position| *position != slot.position);
+                    self.give_up(slot, Reason::Expired, None);
+                }
+                _ => {}
+            }
+        }
+    }
+}
