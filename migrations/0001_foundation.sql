@@ -27,13 +27,18 @@ BEGIN
     END IF;
 END $$;
 
--- Takes a lock until the transaction ends. A frozen gateway can outlast every server-side timeout,
--- so a waiter ends a holder that has kept the lock for seconds while waiting on its client.
-CREATE FUNCTION postern.lock(class int, id int) RETURNS void LANGUAGE plpgsql SET lock_timeout = '500ms' AS $$
+-- Takes a lock until the transaction ends.
+CREATE FUNCTION postern.lock(class int, id int) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
-    IF pg_try_advisory_xact_lock(class, id) THEN
-        RETURN;
+    IF NOT pg_try_advisory_xact_lock(class, id) THEN
+        PERFORM postern.wait_for_lock(class, id);
     END IF;
+END $$;
+
+-- A frozen gateway can outlast every server-side timeout, so a waiter ends a holder that has kept the
+-- lock for seconds while waiting on its client.
+CREATE FUNCTION postern.wait_for_lock(class int, id int) RETURNS void LANGUAGE plpgsql SET lock_timeout = '500ms' AS $$
+BEGIN
     FOR attempt IN 1..7 LOOP
         BEGIN
             PERFORM pg_advisory_xact_lock(class, id);

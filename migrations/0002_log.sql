@@ -123,13 +123,12 @@ BEGIN
     END LOOP;
 END $$;
 
-CREATE FUNCTION postern.type_count(segment int, of_type text) RETURNS bigint LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    RETURN coalesce((
-        SELECT l.type_count FROM postern.log l
-        WHERE l.segment_id = segment AND (l.type, l.last_position) < (of_type, 9223372036854775807) AND l.type >= of_type
-        ORDER BY l.type DESC, l.last_position DESC LIMIT 1), 0);
-END $$;
+-- A type's running count in a segment, as of the position `through`. No row if it has no message there.
+CREATE FUNCTION postern.type_count(segment int, of_type text, through bigint) RETURNS SETOF bigint LANGUAGE sql STABLE AS $$
+    SELECT l.type_count FROM postern.log l
+    WHERE l.segment_id = segment AND (l.type, l.last_position) <= (of_type, through) AND l.type >= of_type
+    ORDER BY l.type DESC, l.last_position DESC LIMIT 1
+$$;
 
 -- How many messages of a type, or of all, lie above `after`, from the running counts.
 CREATE FUNCTION postern.unread(topic int, only_type text, after bigint, OUT messages bigint, OUT oldest_at timestamptz)
@@ -145,8 +144,9 @@ BEGIN
     ELSIF only_type IS NULL THEN
         messages := (postern.head(topic)).last_position - after;
     ELSE
-        SELECT sum(postern.type_count(s, only_type)) - run.type_count + run.last_position - after INTO messages
-        FROM postern.segments_after(topic, after) s WHERE s >= run.segment_id;
+        SELECT sum(c) - run.type_count + run.last_position - after INTO messages
+        FROM postern.segments_after(topic, after) s, postern.type_count(s, only_type, 9223372036854775807) c
+        WHERE s >= run.segment_id;
     END IF;
 END $$;
 

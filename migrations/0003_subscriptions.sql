@@ -101,26 +101,24 @@ END $$;
 -- Appends one entry to each of several journals, where the journal still ends at the entry last seen
 -- (0 for an empty one) and its lock is free. Without a body it only confirms the end.
 CREATE FUNCTION postern.append_entries(
-    subscriptions int[], servers timestamptz[], last_ids bigint[], entry_ids bigint[], bodies bytea[]
-) RETURNS boolean[] LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off AS $$
+    subscriptions int[], servers timestamptz[], last_ids bigint[], numbers bigint[], entry_ids bigint[], bodies bytea[]
+) RETURNS boolean[] LANGUAGE plpgsql
+SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off AS $$
 DECLARE
-    appended boolean[];
-    last record;
+    fits boolean[];
 BEGIN
     PERFORM postern.begin_write();
     FOR i IN 1..cardinality(subscriptions) LOOP
-        appended[i] := servers[i] = pg_postmaster_start_time()
+        fits[i] := servers[i] = pg_postmaster_start_time()
             AND (bodies[i] IS NULL OR pg_try_advisory_xact_lock(postern.journal_lock(), subscriptions[i]));
-        CONTINUE WHEN NOT appended[i];
-
-        SELECT j.number, j.entry_id INTO last FROM postern.journal j
-        WHERE j.subscription_id = subscriptions[i] ORDER BY j.number DESC LIMIT 1;
-        appended[i] := coalesce(last.entry_id, 0) = last_ids[i];
-        IF appended[i] AND bodies[i] IS NOT NULL THEN
-            INSERT INTO postern.journal VALUES (subscriptions[i], coalesce(last.number, 0) + 1, entry_ids[i], bodies[i]);
-        END IF;
     END LOOP;
-    RETURN appended;
+    fits := ARRAY(
+        SELECT fits[i] AND last_ids[i] = coalesce(
+            (SELECT j.entry_id FROM postern.journal j WHERE j.subscription_id = subscriptions[i] ORDER BY j.number DESC LIMIT 1), 0)
+        FROM generate_subscripts(subscriptions, 1) i);
+    INSERT INTO postern.journal SELECT subscriptions[i], numbers[i], entry_ids[i], bodies[i]
+    FROM generate_subscripts(subscriptions, 1) i WHERE fits[i] AND bodies[i] IS NOT NULL;
+    RETURN fits;
 END $$;
 
 -- Copies messages out of the log for the dead letters about to be written, `max_bytes` at a time and
@@ -237,11 +235,13 @@ END $$;
 -- Appends one entry, waiting for the journal's lock. A snapshot names the rows that it replaces,
 -- so that deleting them never rescans rows deleted before. Returns null on a conflict.
 CREATE FUNCTION postern.append_entry(
-    subscription int, server timestamptz, last_id bigint, entry_id bigint, body bytea, effects json, replaced int8range
+    subscription int, server timestamptz, last_id bigint, number bigint, entry_id bigint, body bytea, effects json, replaced int8range
 ) RETURNS bigint LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $$
 BEGIN
     PERFORM postern.lock(postern.journal_lock(), subscription);
-    IF NOT (postern.append_entries(ARRAY[subscription], ARRAY[server], ARRAY[last_id], ARRAY[entry_id], ARRAY[body]))[1] THEN
+    IF NOT (postern.append_entries(
+        ARRAY[subscription], ARRAY[server], ARRAY[last_id], ARRAY[number], ARRAY[entry_id], ARRAY[body]))[1]
+    THEN
         RETURN NULL;
     END IF;
     IF replaced IS NOT NULL THEN

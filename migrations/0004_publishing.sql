@@ -22,26 +22,24 @@ CREATE TABLE postern.scheduled (
 );
 ALTER TABLE postern.scheduled ALTER envelopes SET STORAGE EXTERNAL, ALTER bodies SET STORAGE EXTERNAL;
 
--- Writes one run of `size` messages after `head` and returns the new head. The caller holds the topic's lock.
-CREATE FUNCTION postern.append_run(
-    topic int, segment int, head bigint, accepted_at timestamptz, type text, size int, envelopes bytea, bodies bytea
-) RETURNS bigint LANGUAGE plpgsql AS $$
-DECLARE
-    earlier bigint := postern.type_count(segment, type);
+-- A type's first row in a segment is the moment to check its home. Returns its running count so far.
+CREATE FUNCTION postern.start_type(type text, topic int) RETURNS bigint LANGUAGE plpgsql AS $$
 BEGIN
-    IF earlier = 0 THEN
-        PERFORM postern.claim_home(type, topic);
-    END IF;
-    INSERT INTO postern.log VALUES (segment, length(envelopes) + length(bodies), head + 1, head + size, earlier + size,
-        accepted_at, type, convert_from(envelopes, 'UTF8'), bodies);
-    RETURN head + size;
+    PERFORM postern.claim_home(type, topic);
+    RETURN 0;
 END $$;
 
--- Appends a group of runs, cut out of `envelopes` and `bodies` by their lengths. If any key is taken it
--- stores nothing and returns those keys, so that the caller can leave their messages out.
+-- The size of part `i`, and the part itself, given where each part ends.
+CREATE FUNCTION postern.part_size(ends int[], i int) RETURNS int IMMUTABLE RETURN ends[i] - coalesce(ends[i - 1], 0);
+CREATE FUNCTION postern.part(whole bytea, ends int[], i int) RETURNS bytea IMMUTABLE
+RETURN substr(whole, coalesce(ends[i - 1], 0) + 1, postern.part_size(ends, i));
+
+-- Appends a group of runs, the scheduled ones last. Each array of ends is a running total: of messages,
+-- of the messages of the run's type, and of bytes. That lets one statement write every row.
+-- If any key is taken it stores nothing and returns those keys, so that the caller can leave their messages out.
 CREATE FUNCTION postern.append(
-    topic int, run_types text[], run_sizes int[], run_deliver_at timestamptz[],
-    envelope_lengths int[], body_lengths int[], envelopes bytea, bodies bytea,
+    topic int, types text[], deliver_at timestamptz[], message_ends int[], type_ends int[],
+    envelope_ends int[], body_ends int[], envelopes bytea, bodies bytea,
     keys bytea[], key_fingerprints bytea[], key_ids text[], key_seconds bigint,
     OUT server timestamptz, OUT previous_head bigint, OUT accepted_at timestamptz,
     OUT taken_keys bytea[], OUT taken_fingerprints bytea[], OUT taken_ids text[]
@@ -49,13 +47,12 @@ CREATE FUNCTION postern.append(
 SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off AS $$
 DECLARE
     head record;
-    envelopes_from int := 1;
-    bodies_from int := 1;
+    segment int;
 BEGIN
-    PERFORM postern.begin_write();
     -- Two statements: one that both locked and read would see the head from before it waited.
-    PERFORM postern.lock(postern.topic_lock(), topic);
-    SELECT h.* INTO head FROM postern.head(topic) h;
+    PERFORM postern.begin_write(), postern.lock(postern.topic_lock(), topic);
+    head := postern.head(topic);
+    segment := head.segment;
     server := pg_postmaster_start_time();
     previous_head := head.last_position;
     accepted_at := greatest(clock_timestamp(), head.accepted_at);
@@ -73,37 +70,42 @@ BEGIN
         ON CONFLICT (key) DO UPDATE SET fingerprint = excluded.fingerprint, ids = excluded.ids, expires_at = excluded.expires_at;
     END IF;
 
-    FOR i IN 1..cardinality(run_types) LOOP
-        IF run_deliver_at[i] IS NULL THEN
-            head.last_position := postern.append_run(topic, head.segment, head.last_position, accepted_at, run_types[i], run_sizes[i],
-                substr(envelopes, envelopes_from, envelope_lengths[i]), substr(bodies, bodies_from, body_lengths[i]));
-        ELSE
-            INSERT INTO postern.scheduled VALUES (topic, run_sizes[i], run_deliver_at[i], DEFAULT, run_types[i],
-                substr(envelopes, envelopes_from, envelope_lengths[i]), substr(bodies, bodies_from, body_lengths[i]));
-        END IF;
-        envelopes_from := envelopes_from + envelope_lengths[i];
-        bodies_from := bodies_from + body_lengths[i];
-    END LOOP;
+    INSERT INTO postern.log
+    SELECT segment, postern.part_size(envelope_ends, i) + postern.part_size(body_ends, i),
+        previous_head + coalesce(message_ends[i - 1], 0) + 1, previous_head + message_ends[i],
+        type_ends[i] + coalesce((SELECT * FROM postern.type_count(segment, types[i], previous_head)), postern.start_type(types[i], topic)),
+        accepted_at, types[i], convert_from(postern.part(envelopes, envelope_ends, i), 'UTF8'), postern.part(bodies, body_ends, i)
+    FROM generate_subscripts(types, 1) i WHERE deliver_at[i] IS NULL;
+
+    IF deliver_at[cardinality(types)] IS NOT NULL THEN
+        INSERT INTO postern.scheduled (topic_id, size, deliver_at, type, envelopes, bodies)
+        SELECT topic, postern.part_size(message_ends, i), append.deliver_at[i], types[i],
+            postern.part(append.envelopes, envelope_ends, i), postern.part(append.bodies, body_ends, i)
+        FROM generate_subscripts(types, 1) i WHERE append.deliver_at[i] IS NOT NULL;
+    END IF;
 END $$;
 
 -- Moves due messages into the log, a bounded amount at a time. One transaction does both, so each enters once.
 CREATE FUNCTION postern.append_due(topic int, max_bytes bigint) RETURNS void LANGUAGE plpgsql
 SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off AS $$
 DECLARE
-    head record;
-    due postern.scheduled;
+    runs record;
 BEGIN
-    PERFORM postern.begin_write();
-    PERFORM postern.lock(postern.topic_lock(), topic);
-    SELECT h.* INTO head FROM postern.head(topic) h;
-    head.accepted_at := greatest(clock_timestamp(), head.accepted_at);
-    FOR due IN SELECT s.* FROM postern.scheduled s
-        WHERE s.topic_id = topic AND s.deliver_at <= now() ORDER BY s.deliver_at, s.id LIMIT 1000
-    LOOP
-        DELETE FROM postern.scheduled s WHERE (s.topic_id, s.deliver_at, s.id) = (topic, due.deliver_at, due.id);
-        head.last_position := postern.append_run(topic, head.segment, head.last_position, head.accepted_at,
-            due.type, due.size, due.envelopes, due.bodies);
-        max_bytes := max_bytes - length(due.bodies);
-        EXIT WHEN max_bytes <= 0;
-    END LOOP;
+    PERFORM postern.begin_write(), postern.lock(postern.topic_lock(), topic);
+    WITH candidates AS (
+        SELECT row_id, sum(bytes) OVER (ORDER BY deliver_at, id) - bytes AS bytes_before
+        FROM (SELECT ctid AS row_id, deliver_at, id, length(envelopes) + length(bodies) AS bytes FROM postern.scheduled
+              WHERE topic_id = topic AND deliver_at <= now() ORDER BY deliver_at, id LIMIT 1000) s
+    ), due AS (
+        DELETE FROM postern.scheduled WHERE ctid = ANY (ARRAY(SELECT row_id FROM candidates WHERE bytes_before < max_bytes)) RETURNING *
+    )
+    SELECT array_agg(type) AS types, array_agg(message_end) AS message_ends, array_agg(type_end) AS type_ends,
+        array_agg(envelope_end) AS envelope_ends, array_agg(body_end) AS body_ends,
+        string_agg(envelopes, '') AS envelopes, string_agg(bodies, '') AS bodies
+    INTO runs FROM (
+        SELECT *, (sum(size) OVER turn)::int AS message_end, (sum(size) OVER (PARTITION BY type ORDER BY deliver_at, id))::int AS type_end,
+            (sum(length(envelopes)) OVER turn)::int AS envelope_end, (sum(length(bodies)) OVER turn)::int AS body_end
+        FROM due WINDOW turn AS (ORDER BY deliver_at, id) ORDER BY deliver_at, id) r;
+    PERFORM postern.append(topic, runs.types, '{}', runs.message_ends, runs.type_ends, runs.envelope_ends, runs.body_ends,
+        runs.envelopes, runs.bodies, '{}', '{}', '{}', 0);
 END $$;

@@ -31,6 +31,7 @@ pub struct Append {
     pub subscription: SubscriptionId,
     pub server: Server,
     pub last_id: EntryId,
+    pub number: i64,
     pub id: EntryId,
     /// `None` only confirms the end.
     pub body: Option<Vec<u8>>,
@@ -83,10 +84,11 @@ impl Store {
 
     /// One commit for all of them. An entry that conflicts, or whose lock is busy, is `false` alone.
     pub async fn append_entries(&self, appends: &[Append]) -> Result<Vec<bool>> {
-        let query = sqlx::query("SELECT postern.append_entries($1, $2, $3, $4, $5)")
+        let query = sqlx::query("SELECT postern.append_entries($1, $2, $3, $4, $5, $6)")
             .bind(column(appends, |append| append.subscription))
             .bind(column(appends, |append| append.server.to_utc()))
             .bind(column(appends, |append| append.last_id))
+            .bind(column(appends, |append| append.number))
             .bind(column(appends, |append| append.id))
             .bind(column(appends, |append| append.body.as_deref()));
         Ok(self.pool.row(query).await?.get(0))
@@ -100,10 +102,11 @@ impl Store {
         effects: &Effects,
         replaced: Option<Range<i64>>,
     ) -> Result<Appended> {
-        let query = sqlx::query("SELECT postern.append_entry($1, $2, $3, $4, $5, $6::json, $7)")
+        let query = sqlx::query("SELECT postern.append_entry($1, $2, $3, $4, $5, $6, $7::json, $8)")
             .bind(append.subscription)
             .bind(append.server.to_utc())
             .bind(append.last_id)
+            .bind(append.number)
             .bind(append.id)
             .bind(append.body.as_deref())
             .bind((!effects.is_empty()).then(|| serde_json::json!(effects).to_string()))

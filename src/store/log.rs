@@ -4,7 +4,7 @@ use sqlx::{Row, postgres::PgRow};
 
 use super::{
     Result, Server, Store, TopicId, name, optional_time,
-    packing::{Packed, unpack},
+    packing::{Packed, body, ends, envelope, unpack},
     time,
 };
 use crate::model::{Message, Name, Position, Run, Timestamp};
@@ -63,6 +63,7 @@ impl Store {
         self.pool.rows(query.bind(topic).bind(types)).await.map(drop)
     }
 
+    /// Scheduled runs must come last.
     pub async fn append(
         &self,
         topic: TopicId,
@@ -70,21 +71,29 @@ impl Store {
         keys: &[&PublishKey],
         key_seconds: u32,
     ) -> Result<LogAppended> {
-        let packed = Packed::new(runs);
-        let query =
-            sqlx::query("SELECT * FROM postern.append($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)")
-                .bind(topic)
-                .bind(column(runs, |run| &**run.message_type))
-                .bind(column(runs, |run| run.messages.len() as i32))
-                .bind(column(runs, |run| run.deliver_at.map(Timestamp::to_utc)))
-                .bind(&packed.envelope_lengths)
-                .bind(&packed.body_lengths)
-                .bind(packed.envelopes.as_bytes())
-                .bind(packed.bodies.as_bytes())
-                .bind(column(keys, |key| key.key.as_slice()))
-                .bind(column(keys, |key| key.fingerprint.as_slice()))
-                .bind(column(keys, |key| key.ids.as_str()))
-                .bind(i64::from(key_seconds));
+        let (envelopes, bodies) = (Packed::new(runs, envelope), Packed::new(runs, body));
+        let mut by_type = foldhash::HashMap::<&Name, usize>::default();
+        let type_ends = runs.iter().map(|run| {
+            let count = by_type.entry(run.message_type).or_default();
+            *count += run.messages.len();
+            *count as i32
+        });
+        let query = sqlx::query(
+            "SELECT * FROM postern.append($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13)",
+        )
+        .bind(topic)
+        .bind(column(runs, |run| &**run.message_type))
+        .bind(column(runs, |run| run.deliver_at.map(Timestamp::to_utc)))
+        .bind(ends(runs, |_| 1))
+        .bind(type_ends.collect::<Vec<_>>())
+        .bind(envelopes.ends())
+        .bind(bodies.ends())
+        .bind(envelopes)
+        .bind(bodies)
+        .bind(column(keys, |key| key.key.as_slice()))
+        .bind(column(keys, |key| key.fingerprint.as_slice()))
+        .bind(column(keys, |key| key.ids.as_str()))
+        .bind(i64::from(key_seconds));
         let row = self.pool.row(query).await?;
         let Some(taken) = row.get::<Option<Vec<Vec<u8>>>, _>("taken_keys") else {
             let (server, accepted_at) = (time(&row, "server"), time(&row, "accepted_at"));

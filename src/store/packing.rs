@@ -1,48 +1,78 @@
 //! How a row of the log holds its messages. `postern.unpack` reads the same format in SQL.
 
+use sqlx::{
+    Encode, Postgres, Type,
+    encode::IsNull,
+    error::BoxDynError,
+    postgres::{PgArgumentBuffer, PgTypeInfo},
+};
+
 use super::NewRun;
 use crate::model::{Message, Name};
 
-const RECORD_SEPARATOR: char = '\x1e';
-
-/// Several runs, end to end.
-#[derive(Default)]
-pub struct Packed {
-    pub envelopes: String,
-    pub bodies: String,
-    pub envelope_lengths: Vec<i32>,
-    pub body_lengths: Vec<i32>,
+pub fn envelope(message: &Message) -> [&str; 8] {
+    [
+        message.id(),
+        "\t",
+        &message.publisher,
+        "\t",
+        message.ordering_key(),
+        "\t",
+        message.attributes_json(),
+        "\n",
+    ]
 }
 
-impl Packed {
-    pub fn new(runs: &[NewRun<'_>]) -> Self {
-        let bytes = runs.iter().map(|run| run.bytes).sum();
-        let mut packed = Self {
-            envelopes: String::with_capacity(bytes),
-            bodies: String::with_capacity(bytes),
-            ..Self::default()
-        };
-        for run in runs {
-            let (envelopes_before, bodies_before) = (packed.envelopes.len(), packed.bodies.len());
-            for message in &run.messages {
-                for field in [message.id(), &message.publisher, message.ordering_key()] {
-                    packed.envelopes.push_str(field);
-                    packed.envelopes.push('\t');
-                }
-                packed.envelopes.push_str(message.attributes_json());
-                packed.envelopes.push('\n');
-                packed.bodies.push_str(message.data());
-                packed.bodies.push(RECORD_SEPARATOR);
+pub fn body(message: &Message) -> [&str; 2] {
+    [message.data(), "\x1e"]
+}
+
+/// The running total of `size` at the end of each run.
+pub fn ends(runs: &[NewRun<'_>], size: impl Fn(&Message) -> usize) -> Vec<i32> {
+    let mut total = 0;
+    let end = |run: &NewRun<'_>| {
+        total += run.messages.iter().map(|message| size(message)).sum::<usize>();
+        total as i32
+    };
+    runs.iter().map(end).collect()
+}
+
+/// One column of several runs, end to end, written straight into the statement.
+pub struct Packed<'a, Pieces> {
+    runs: &'a [NewRun<'a>],
+    pieces: Pieces,
+}
+
+impl<'a, const N: usize, Pieces: Fn(&Message) -> [&str; N]> Packed<'a, Pieces> {
+    pub fn new(runs: &'a [NewRun<'a>], pieces: Pieces) -> Self {
+        Self { runs, pieces }
+    }
+
+    pub fn ends(&self) -> Vec<i32> {
+        ends(self.runs, |message| (self.pieces)(message).iter().map(|piece| piece.len()).sum())
+    }
+}
+
+impl<Pieces> Type<Postgres> for Packed<'_, Pieces> {
+    fn type_info() -> PgTypeInfo {
+        <[u8] as Type<Postgres>>::type_info()
+    }
+}
+
+impl<const N: usize, Pieces: Fn(&Message) -> [&str; N]> Encode<'_, Postgres> for Packed<'_, Pieces> {
+    fn encode_by_ref(&self, buffer: &mut PgArgumentBuffer) -> Result<IsNull, BoxDynError> {
+        buffer.reserve(self.runs.iter().map(|run| run.bytes).sum());
+        for message in self.runs.iter().flat_map(|run| &run.messages) {
+            for piece in (self.pieces)(message) {
+                buffer.extend_from_slice(piece.as_bytes());
             }
-            packed.envelope_lengths.push((packed.envelopes.len() - envelopes_before) as i32);
-            packed.body_lengths.push((packed.bodies.len() - bodies_before) as i32);
         }
-        packed
+        Ok(IsNull::No)
     }
 }
 
 pub fn unpack(envelopes: &str, bodies: &[u8]) -> Option<Vec<Message>> {
-    let mut bodies = str::from_utf8(bodies).ok()?.split(RECORD_SEPARATOR);
+    let mut bodies = str::from_utf8(bodies).ok()?.split('\x1e');
     let mut messages: Vec<Message> = Vec::new();
     for envelope in envelopes.split_terminator('\n') {
         let mut fields = envelope.splitn(4, '\t');

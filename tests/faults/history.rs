@@ -186,7 +186,7 @@ async fn the_checker_notices_when_a_stale_gateway_may_append() {
     let found = sabotaged(
         Fault::FreezeGateway,
         6,
-        ["append_entries", "coalesce(last.entry_id, 0) = last_ids[i]", "true"],
+        ["append_entries", "RETURN fits;", "RETURN array_fill(true, ARRAY[cardinality(fits)]);"],
     )
     .await;
     assert!(found.contains_key("two live locks") || found.contains_key("stored twice"), "{found:?}");

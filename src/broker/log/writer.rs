@@ -105,11 +105,11 @@ impl Writer {
             bytes += size;
             group.push(waiting);
         }
-        // Fewer, longer runs. Requests that wait together have no order to keep, and the sort is stable.
-        fn first_type(waiting: &Waiting) -> Option<&Name> {
-            waiting.publication.messages.first().map(|outgoing| &outgoing.message_type)
+        // Fewer, longer runs, the scheduled ones last. Requests that wait together have no order to keep.
+        fn rank(Waiting { publication, .. }: &Waiting) -> (bool, Option<&Name>) {
+            (publication.deliver_at.is_some(), publication.messages.first().map(|first| &first.message_type))
         }
-        group.sort_by(|left, right| first_type(left).cmp(&first_type(right)));
+        group.sort_by(|left, right| rank(left).cmp(&rank(right)));
         (group, later)
     }
 

@@ -76,6 +76,7 @@ impl Journal {
             subscription: self.id,
             server: self.server,
             last_id: self.last_entry,
+            number: self.last_number + 1,
             id: self.draft.entry(),
             body: None,
         };
