@@ -38,6 +38,8 @@ const DUE_BYTES: usize = 8 * 1024 * 1024;
 #[derive(Default, Serialize, Deserialize)]
 struct News {
     gateway: u32,
+    /// It has just begun to listen, and asks the others to make themselves known.
+    hello: bool,
     /// Each with its server's start time.
     heads: BTreeMap<TopicId, (i64, Position)>,
     journals: BTreeSet<SubscriptionId>,
@@ -82,11 +84,20 @@ struct Signals {
     broker: Arc<Broker>,
     gateway: u32,
     hearing: AtomicBool,
+    /// Until then another gateway is known to be there.
+    company_until: Mutex<Instant>,
+    /// Makes even a gateway that is alone announce.
+    speak_now: Notify,
 }
 
 pub fn start(broker: &Arc<Broker>, tasks: &mut JoinSet<()>) {
-    let signals =
-        Arc::new(Signals { broker: broker.clone(), gateway: rand::random(), hearing: false.into() });
+    let signals = Arc::new(Signals {
+        broker: broker.clone(),
+        gateway: rand::random(),
+        hearing: false.into(),
+        company_until: Instant::now().into(),
+        speak_now: Notify::new(),
+    });
     tasks.spawn(signals.clone().announce());
     tasks.spawn(signals.clone().listen());
     tasks.spawn(signals.poll());
@@ -96,12 +107,21 @@ impl Signals {
     async fn announce(self: Arc<Self>) {
         let announcer = &self.broker.announcer;
         loop {
-            _ = timeout(HEARTBEAT, announcer.pending.notified()).await;
+            tokio::select! {
+                () = announcer.pending.notified(), if !self.is_alone() => {}
+                () = self.speak_now.notified() => {}
+                () = sleep(HEARTBEAT) => {}
+            }
             let news = News { gateway: self.gateway, ..std::mem::take(&mut *announcer.news.lock()) };
             // A notification that is lost costs only time: the poll finds the change.
             _ = self.broker.store.notify(&serde_json::json!(news).to_string()).await;
             sleep(NOTIFY_GAP).await;
         }
+    }
+
+    /// A lone gateway has nobody to wake, and sends only heartbeats.
+    fn is_alone(&self) -> bool {
+        self.hearing.load(Ordering::Relaxed) && *self.company_until.lock() <= Instant::now()
     }
 
     async fn listen(self: Arc<Self>) {
@@ -114,7 +134,8 @@ impl Signals {
                     );
                 }
                 Ok(Some(mut listener)) => {
-                    self.broker.announcer.pending.notify_one();
+                    self.broker.announcer.news.lock().hello = true;
+                    self.speak_now.notify_one();
                     while let Ok(Some(payload)) = timeout(DEAF_AFTER, listener.next()).await {
                         self.hearing.store(true, Ordering::Relaxed);
                         if std::mem::take(&mut reported) {
@@ -126,6 +147,7 @@ impl Signals {
                 Err(_) => {}
             }
             self.hearing.store(false, Ordering::Relaxed);
+            self.speak_now.notify_one();
             self.broker.announcer.poll_now.notify_one();
             if !std::mem::replace(&mut reported, true) {
                 tracing::warn!("LISTEN hears nothing; delivery goes on by polling");
@@ -140,6 +162,10 @@ impl Signals {
         else {
             return;
         };
+        if news.hello || self.is_alone() {
+            self.speak_now.notify_one();
+        }
+        *self.company_until.lock() = Instant::now() + DEAF_AFTER;
         for log in self.broker.logs.values() {
             if let Some(&(server, position)) = news.heads.get(&log.topic) {
                 log.observe(Head { server: crate::model::Timestamp(server), position });
