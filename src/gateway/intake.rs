@@ -44,6 +44,14 @@ impl PublishOptions {
         self.traceparent.take_if(|text| !is_traceparent(text));
         Ok(())
     }
+
+    fn add_tracing(&self, attributes: &mut Attributes) {
+        for (name, text) in [("clienttrackingid", &self.tracking_id), ("traceparent", &self.traceparent)] {
+            if let Some(text) = text {
+                attributes.add_unless_set(name, text);
+            }
+        }
+    }
 }
 
 pub(super) struct Intake<'a> {
@@ -57,7 +65,7 @@ pub(super) struct Intake<'a> {
     refused: Vec<Name>,
     violations: Violations,
     /// Reused from message to message.
-    buffer: Vec<u8>,
+    attributes: Attributes,
 }
 
 impl<'a> Intake<'a> {
@@ -69,9 +77,18 @@ impl<'a> Intake<'a> {
         now: Timestamp,
         is_batch: bool,
     ) -> Self {
-        let (accepted, refused, violations, buffer) =
-            (Vec::new(), Vec::new(), Violations::default(), Vec::with_capacity(256));
-        Self { contracts, publishing, limits, options, now, is_batch, accepted, refused, violations, buffer }
+        Self {
+            contracts,
+            publishing,
+            limits,
+            options,
+            now,
+            is_batch,
+            accepted: Vec::new(),
+            refused: Vec::new(),
+            violations: Violations::default(),
+            attributes: Attributes::default(),
+        }
     }
 
     /// Names the message that is being added.
@@ -79,7 +96,12 @@ impl<'a> Intake<'a> {
         if self.is_batch { format!("Message {} of the batch", self.index()) } else { "The message".into() }
     }
 
-    pub fn add_message(&mut self, contract: &MessageType, message: Scanned<'_>) -> Result<()> {
+    pub fn add_messages(&mut self, contract: &MessageType, messages: Vec<Scanned<'_>>) -> Result<()> {
+        self.accepted.reserve_exact(messages.len());
+        messages.into_iter().try_for_each(|message| self.add_message(contract, message))
+    }
+
+    fn add_message(&mut self, contract: &MessageType, message: Scanned<'_>) -> Result<()> {
         let Some(document) = self.validate(contract, message, "")? else { return Ok(()) };
         let root = document.root();
         let (mut id, mut source, mut time) = (None, None, None);
@@ -92,19 +114,17 @@ impl<'a> Intake<'a> {
                 _ => {}
             }
         }
-        let attributes = Attributes {
-            source: ["/", source.as_deref().unwrap_or(&self.publishing.publisher)].concat().into(),
-            time: time.unwrap_or_else(|| self.now.to_string().into()),
-            subject: text_at(&contract.subject, root),
-            tracking_id: self.options.tracking_id.as_deref().map(Cow::Borrowed),
-            traceparent: self.options.traceparent.as_deref().map(Cow::Borrowed),
-        };
-        self.buffer.clear();
-        serde_json::to_writer(&mut self.buffer, &attributes).expect("strings always serialize");
+        let attributes = &mut self.attributes;
+        attributes.clear();
+        attributes.add("source", &["/", source.as_deref().unwrap_or(&self.publishing.publisher)].concat());
+        attributes.add("time", &time.unwrap_or_else(|| self.now.to_string().into()));
+        if let Some(subject) = text_at(&contract.subject, root) {
+            attributes.add("subject", &subject);
+        }
+        self.options.add_tracing(attributes);
         let id = id.unwrap_or_else(|| uuid::Uuid::new_v4().to_string().into());
-        let attributes = str::from_utf8(&self.buffer).expect("JSON is UTF-8");
-        let message =
-            self.wrap(("metadata.id", &id), text_at(&contract.ordering_key, root), attributes, message.text)?;
+        let ordering_key = text_at(&contract.ordering_key, root);
+        let message = self.wrap(("metadata.id", &id), ordering_key, &self.attributes, message.text)?;
         self.accept(contract.name.clone(), contract.deduplicate, message);
         Ok(())
     }
@@ -131,23 +151,14 @@ impl<'a> Intake<'a> {
                     .map_or(Ok(()), |claimed| self.check_type(contract, claimed))?;
                 ordering_key =
                     text_at(&contract.ordering_key, root).map(|key| key.into_owned().into()).or(ordering_key);
-                text_at(&contract.subject, root)
-                    .iter()
-                    .for_each(|subject| event.default_attribute("subject", subject));
+                if let Some(subject) = text_at(&contract.subject, root) {
+                    event.attributes.add_unless_set("subject", &subject);
+                }
             }
         }
-        for (name, text) in
-            [("clienttrackingid", &self.options.tracking_id), ("traceparent", &self.options.traceparent)]
-        {
-            text.iter().for_each(|text| event.default_attribute(name, text));
-        }
-        let attributes = event.attributes_json();
-        let message = self.wrap(
-            ("its id", &event.id),
-            ordering_key,
-            &attributes,
-            event.data.map_or("", |data| data.text),
-        )?;
+        self.options.add_tracing(&mut event.attributes);
+        let data = event.data.map_or("", |data| data.text);
+        let message = self.wrap(("its id", &event.id), ordering_key, &event.attributes, data)?;
         let same_type =
             self.accepted.last().map(|last| &last.message_type).filter(|last| ***last == *event.event_type);
         let message_type = same_type.cloned().unwrap_or_else(|| Name::trusted(&event.event_type));
@@ -214,14 +225,14 @@ impl<'a> Intake<'a> {
         &self,
         (id_name, id): (&str, &str),
         ordering_key: Option<Cow<'_, str>>,
-        attributes: &str,
+        attributes: &Attributes,
         data: &str,
     ) -> Result<Message> {
         let ordering_key =
             self.options.ordering_key.as_deref().or(ordering_key.as_deref()).unwrap_or_default();
         self.check_label(id_name, id)?;
         self.check_label("its ordering key", ordering_key)?;
-        Ok(Message::new(self.publishing.publisher.clone(), id, ordering_key, attributes, data))
+        Ok(Message::new(self.publishing.publisher.clone(), id, ordering_key, attributes.json(), data))
     }
 
     fn accept(&mut self, message_type: Name, deduplicate: bool, message: Message) {
@@ -261,7 +272,8 @@ pub(super) fn hash(parts: &[&str]) -> Vec<u8> {
 }
 
 fn check_label(name: &str, text: &str) -> Result<()> {
-    if text.len() > MAX_LABEL_BYTES || text.bytes().any(|byte| byte.is_ascii_control()) {
+    if text.len() > MAX_LABEL_BYTES || text.bytes().fold(false, |found, byte| found | byte.is_ascii_control())
+    {
         return Err(Error::invalid(format!(
             "{name} must be at most {MAX_LABEL_BYTES} bytes, with no line break or other control character."
         )));

@@ -170,9 +170,7 @@ impl Gateway {
 
         let mut intake = Intake::new(&contracts, limits, publishing, options, now, is_batch);
         match &publishing.content {
-            Content::Messages(message_type) => {
-                parts.into_iter().try_for_each(|part| intake.add_message(message_type, part))?
-            }
+            Content::Messages(message_type) => intake.add_messages(message_type, parts)?,
             Content::Events(events) => events.add_all(&mut intake, parts)?,
         }
         let messages = intake.finish()?;

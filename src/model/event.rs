@@ -9,7 +9,8 @@ use serde_json::Value;
 use utoipa::ToSchema;
 
 use super::{
-    Stored, Timestamp,
+    Attributes, Stored, Timestamp,
+    attributes::has_attribute,
     json::{self, Scanned},
     text::excerpt,
 };
@@ -32,8 +33,7 @@ pub struct Event<'a> {
     pub partition_key: Option<Cow<'a, str>>,
     /// `None` if there is no data, or if it is binary and so among the attributes.
     pub data: Option<Scanned<'a>>,
-    /// A JSON object without its closing brace.
-    attributes: String,
+    pub attributes: Attributes,
 }
 
 /// How Azure would name the topic.
@@ -53,7 +53,7 @@ impl<'a> Event<'a> {
             event_type: "".into(),
             partition_key: None,
             data: None,
-            attributes: String::with_capacity(192),
+            attributes: Attributes::default(),
         };
         match schema {
             Some(Schema::CloudEvents) => empty.fill_from_cloud_event(members),
@@ -62,17 +62,6 @@ impl<'a> Event<'a> {
             }
             _ => empty.fill_from_event_grid(members, topic),
         }
-    }
-
-    /// Sets an attribute unless the event has it already.
-    pub fn default_attribute(&mut self, name: &str, text: &str) {
-        if !has_attribute(&self.attributes, name) {
-            self.push_text(name, text);
-        }
-    }
-
-    pub fn attributes_json(&mut self) -> String {
-        std::mem::take(&mut self.attributes) + "}"
     }
 
     fn fill_from_cloud_event(mut self, members: Vec<(Cow<'a, str>, Scanned<'a>)>) -> Result<Self, String> {
@@ -85,7 +74,7 @@ impl<'a> Event<'a> {
                 "type" => self.event_type = text()?,
                 "specversion" => has_version = text()? == "1.0",
                 "time" => {
-                    self.push_text("time", &rfc_3339(text()?).ok_or("has a time that is not RFC 3339")?)
+                    self.attributes.add("time", &rfc_3339(text()?).ok_or("has a time that is not RFC 3339")?)
                 }
                 name if STRING_ATTRIBUTES.contains(&name) => {
                     let text = text()?;
@@ -95,7 +84,7 @@ impl<'a> Event<'a> {
                         return Err("has a data_base64 that is not base64".into());
                     }
                     // In one spelling, so that a search finds it however the publisher escaped it.
-                    self.push_text(name, &text);
+                    self.attributes.add(name, &text);
                 }
                 name => self.push_extension(name, value)?,
             }
@@ -124,9 +113,9 @@ impl<'a> Event<'a> {
         let text =
             value.scalar().ok_or_else(|| format!("needs a string, number or boolean as its {name}"))?;
         if value.text.starts_with('"') {
-            self.push_text(name, &text)
+            self.attributes.add(name, &text)
         } else {
-            self.push(name, value.text)
+            self.attributes.add_json(name, value.text)
         }
         if name == "partitionkey" {
             self.partition_key = Some(text);
@@ -176,19 +165,9 @@ impl<'a> Event<'a> {
             ("time", &time),
             ("dataversion", &version),
         ] {
-            self.push_text(name, text);
+            self.attributes.add(name, text);
         }
         Ok(self)
-    }
-
-    fn push(&mut self, name: &str, json: &str) {
-        self.attributes.push(if self.attributes.is_empty() { '{' } else { ',' });
-        self.attributes.extend(["\"", name, "\":", json]);
-    }
-
-    fn push_text(&mut self, name: &str, text: &str) {
-        self.push(name, "");
-        json::write_string(&mut self.attributes, text);
     }
 }
 
@@ -197,13 +176,6 @@ fn require<const N: usize>(attributes: [(&str, bool); N]) -> Result<(), String> 
         .iter()
         .find(|(_, is_there)| !is_there)
         .map_or(Ok(()), |(name, _)| Err(format!("needs its {name} to be set")))
-}
-
-/// A quote inside a JSON string is escaped, so only a member's name can match.
-pub(super) fn has_attribute(attributes: &str, name: &str) -> bool {
-    attributes
-        .match_indices(name)
-        .any(|(at, _)| attributes[..at].ends_with('"') && attributes[at + name.len()..].starts_with("\":"))
 }
 
 /// RFC 3339 with the upper-case `T` and `Z` that SDKs insist on.

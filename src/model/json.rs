@@ -162,7 +162,9 @@ pub fn write_string(json: &mut String, text: &str) {
     if needs_escaping(text) {
         json.push_str(&serde_json::Value::from(text).to_string());
     } else {
-        json.extend(["\"", text, "\""]);
+        json.push('"');
+        json.push_str(text);
+        json.push('"');
     }
 }
 

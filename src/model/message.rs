@@ -2,23 +2,15 @@
 
 use std::{borrow::Cow, ops::Deref, sync::Arc};
 
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
 use super::{Name, Position, Timestamp, json};
 
-/// The attributes that the typed API gives an envelope, apart from `id` and `type`.
-#[derive(Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Attributes<'a> {
-    #[serde(borrow)]
-    pub source: Cow<'a, str>,
-    #[serde(borrow)]
-    pub time: Cow<'a, str>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub subject: Option<Cow<'a, str>>,
-    #[serde(rename = "clienttrackingid", skip_serializing_if = "Option::is_none")]
+/// The attributes that are passed on to receivers as headers.
+#[derive(Default, Deserialize)]
+pub struct Tracing<'a> {
+    #[serde(rename = "clienttrackingid")]
     pub tracking_id: Option<Cow<'a, str>>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub traceparent: Option<Cow<'a, str>>,
 }
 
@@ -34,7 +26,7 @@ pub struct Message {
 }
 
 impl Message {
-    /// `attributes` is the JSON of [`Attributes`]; an empty `ordering_key` means none.
+    /// `attributes` is the JSON of [`Attributes`](super::Attributes); an empty `ordering_key` means none.
     pub fn new(publisher: Name, id: &str, ordering_key: &str, attributes: &str, data: &str) -> Self {
         let ordering_key_end = id.len() + ordering_key.len();
         Self {
@@ -58,17 +50,13 @@ impl Message {
         &self.text[self.ordering_key_end..self.attributes_end]
     }
 
-    pub fn attributes(&self) -> Attributes<'_> {
-        serde_json::from_str(self.attributes_json()).unwrap_or_default()
-    }
-
-    /// Just the tracking id and `traceparent`, without parsing anything for the many messages that have neither.
-    pub fn tracing(&self) -> Attributes<'_> {
+    /// Parses nothing for the many messages that have neither.
+    pub fn tracing(&self) -> Tracing<'_> {
         let json = self.attributes_json();
         if json.contains(r#""clienttrackingid":"#) || json.contains(r#""traceparent":"#) {
-            self.attributes()
+            serde_json::from_str(json).unwrap_or_default()
         } else {
-            Attributes::default()
+            Tracing::default()
         }
     }
 

@@ -1,5 +1,6 @@
 //! Postern's vocabulary: names, messages, settings, filters and limits. No I/O happens here.
 
+mod attributes;
 pub mod dead_letter;
 pub mod destination;
 pub mod event;
@@ -14,8 +15,9 @@ pub mod subscription;
 pub mod text;
 mod time;
 
+pub use attributes::Attributes;
 pub use limits::Limits;
-pub use message::{Attributes, Message, Run, Stored};
+pub use message::{Message, Run, Stored};
 pub use name::{Name, TypePattern};
 pub use time::Timestamp;
 

@@ -29,13 +29,13 @@ fn mangled(text: &str, at: proptest::sample::Index, replacement: &str) -> String
 
 /// An event as it would be received after being published as `text`.
 fn round_trip(text: &str) -> Option<String> {
-    let mut event = Event::parse(Scanned::whole(text, 100).ok()?, None, "topic").ok()?;
+    let event = Event::parse(Scanned::whole(text, 100).ok()?, None, "topic").ok()?;
     event.data.map(Scanned::parse).transpose().ok()?;
     let message = Message::new(
         Name::trusted("p"),
-        &event.id.clone(),
+        &event.id,
         "",
-        &event.attributes_json(),
+        event.attributes.json(),
         event.data.map_or("", |data| data.text),
     );
     Some(
