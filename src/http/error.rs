@@ -1,6 +1,6 @@
 //! The one shape of an error, whichever layer raises it.
 
-use std::{any::Any, sync::Arc};
+use std::sync::Arc;
 
 use axum::{
     Json,
@@ -91,12 +91,4 @@ pub fn wrong_method() -> Error {
         Code::MethodNotAllowed,
         "This route does not take that method; the Allow header lists those it does.",
     )
-}
-
-pub fn after_panic(_: Box<dyn Any + Send>) -> Response {
-    Error::new(
-        Code::Internal,
-        "Postern failed on this request; its log has the cause under the x-request-id.",
-    )
-    .into_response()
 }

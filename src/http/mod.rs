@@ -1,5 +1,6 @@
 //! Wire formats, and nothing else: each handler translates a request into one call of the gateway.
 
+mod answer;
 mod body;
 mod dashboard;
 mod docs;
@@ -15,7 +16,6 @@ mod typed;
 use std::sync::Arc;
 
 use axum::{Router, extract::State, response::IntoResponse, routing::get};
-use tower_http::catch_panic::CatchPanicLayer;
 
 use self::request::Incoming;
 pub use self::{
@@ -47,7 +47,6 @@ pub fn router(gateway: Arc<Gateway>, own_topic: Option<Name>) -> Router {
     router
         .fallback(move |gateway, request| event_grid::dispatch(gateway, own_topic, request))
         .method_not_allowed_fallback(async || error::wrong_method())
-        .layer(CatchPanicLayer::custom(error::after_panic))
         .with_state(gateway)
 }
 

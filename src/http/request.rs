@@ -47,8 +47,12 @@ pub struct Call {
 
 impl Incoming {
     pub fn new(gateway: &Gateway, request: Request) -> Self {
+        let peer = *request.extensions().get::<Peer>().expect("the server adds it to every routed request");
+        Self::from_peer(gateway, peer, request)
+    }
+
+    pub fn from_peer(gateway: &Gateway, peer: Peer, request: Request) -> Self {
         let (parts, body) = request.into_parts();
-        let peer = *parts.extensions.get::<Peer>().expect("the server adds it to every request");
         let forwarded = parts
             .headers
             .get_all(FORWARDED_FOR)
@@ -63,6 +67,10 @@ impl Incoming {
             is_https: peer.is_https,
             body: body.into(),
         }
+    }
+
+    pub async fn authenticate(&self, gateway: &Gateway) -> Result<Caller> {
+        gateway.authenticate(bearer_token(&self.headers)?, self.address).await
     }
 
     pub fn into_call(self, gateway: &Arc<Gateway>, caller: Caller) -> Call {
@@ -121,10 +129,10 @@ impl FromRequest<Arc<Gateway>> for Call {
         if let Some(topic) =
             route.strip_prefix("/topics/").and_then(|rest| rest.split('/').next()).map(str::to_owned)
         {
-            return Box::pin(super::event_grid::authenticate(gateway, &topic, request)).await;
+            return super::event_grid::authenticate(gateway, &topic, request).await;
         }
         let incoming = Incoming::new(gateway, request);
-        let caller = gateway.authenticate(bearer_token(&incoming.headers)?, incoming.address).await?;
+        let caller = incoming.authenticate(gateway).await?;
         Ok(incoming.into_call(gateway, caller))
     }
 }

@@ -1,8 +1,7 @@
-//! Accepts connections, bounds them in number and time, and logs requests under their ids.
+//! Accepts connections, and bounds them in number and time.
 //! `axum::serve` has no header timeout and no cap, so this drives hyper itself.
 
 use std::{
-    convert::Infallible,
     net::IpAddr,
     pin::pin,
     sync::{
@@ -12,13 +11,8 @@ use std::{
     time::Duration,
 };
 
-use axum::{
-    Router,
-    http::{HeaderName, HeaderValue, Request, header},
-    response::{IntoResponse, Response},
-};
+use axum::Router;
 use hyper::{
-    body::Incoming,
     server::conn::{http1, http2},
     service::service_fn,
 };
@@ -30,13 +24,10 @@ use tokio::{
     time::{sleep, timeout},
 };
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
-use tower::ServiceExt;
 
-use super::{Tls, error::Logged, request::Peer, socket::Socket};
-use crate::gateway::{Code, Error, Gateway};
+use super::{Tls, answer::Answerer, request::Peer, socket::Socket};
+use crate::gateway::Gateway;
 
-const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
-const MAX_REQUEST_ID_BYTES: usize = 128;
 /// Bounds a request's head, and what a connection keeps as its buffer.
 const BUFFER_BYTES: usize = 128 * 1024;
 /// Connections over the cap that are kept just long enough to be told so.
@@ -55,31 +46,21 @@ struct Server {
     gateway: Arc<Gateway>,
     serving: Arc<Semaphore>,
     refusing: Arc<Semaphore>,
-    refusal: Router,
     connections: TaskTracker,
     closing: CancellationToken,
 }
 
 struct Connection {
-    gateway: Arc<Gateway>,
-    router: Router,
-    peer: Peer,
+    answerer: Arc<Answerer>,
     header_timeout: Duration,
     closing: CancellationToken,
 }
 
 /// Serves until `closing` is cancelled, then lets the requests in progress finish.
 pub async fn serve(gateway: Arc<Gateway>, listeners: Vec<Listener>, closing: CancellationToken) {
-    let refusal = Router::new().fallback(async || {
-        let error = Error::new(
-            Code::Overloaded,
-            "The gateway has too many connections (limits.connections); try again shortly.",
-        );
-        ([(header::CONNECTION, "close")], error).into_response()
-    });
     let (serving, refusing) =
         (Semaphore::new(gateway.config.limits.connections).into(), Semaphore::new(REFUSING).into());
-    let server = Server { gateway, serving, refusing, refusal, connections: TaskTracker::new(), closing };
+    let server = Server { gateway, serving, refusing, connections: TaskTracker::new(), closing };
     server
         .closing
         .run_until_cancelled(futures_util::future::join_all(
@@ -108,16 +89,14 @@ impl Server {
         let (permit, router, seconds) =
             match (self.serving.clone().try_acquire_owned(), self.refusing.clone().try_acquire_owned()) {
                 (Ok(permit), _) => {
-                    (permit, listener.router.clone(), self.gateway.config.limits.header_seconds)
+                    (permit, Some(listener.router.clone()), self.gateway.config.limits.header_seconds)
                 }
-                (_, Ok(permit)) => (permit, self.refusal.clone(), 1),
+                (_, Ok(permit)) => (permit, None, 1),
                 _ => return,
             };
         let peer = Peer { address, is_https: listener.tls.is_some() };
         let connection = Connection {
-            gateway: self.gateway.clone(),
-            router,
-            peer,
+            answerer: Arc::new(Answerer { gateway: self.gateway.clone(), router, peer }),
             header_timeout: Duration::from_secs(seconds),
             closing: self.closing.child_token(),
         };
@@ -152,12 +131,7 @@ impl Connection {
                     .max_buf_size(BUFFER_BYTES)
                     .serve_connection(
                         TokioIo::new(&mut stream),
-                        service_fn(|request| answer(
-                            self.gateway.clone(),
-                            self.router.clone(),
-                            self.peer,
-                            request
-                        ))
+                        service_fn(|request| self.answerer.clone().answer(request))
                     )
             );
             if self.closing.run_until_cancelled(connection.as_mut()).await.is_none() {
@@ -174,8 +148,7 @@ impl Connection {
     async fn speak_http2(self, stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) {
         let was_used = Arc::new(AtomicBool::new(false));
         let service = service_fn(|request| {
-            let (answering, was_used) =
-                (answer(self.gateway.clone(), self.router.clone(), self.peer, request), was_used.clone());
+            let (answering, was_used) = (self.answerer.clone().answer(request), was_used.clone());
             async move { answering.await.inspect(|_| was_used.store(true, Ordering::Relaxed)) }
         });
         let mut connection =
@@ -194,40 +167,4 @@ impl Connection {
             }
         }
     }
-}
-
-async fn answer(
-    gateway: Arc<Gateway>,
-    router: Router,
-    peer: Peer,
-    mut request: Request<Incoming>,
-) -> Result<Response, Infallible> {
-    let given = request
-        .headers()
-        .get(REQUEST_ID)
-        .filter(|id| id.len() <= MAX_REQUEST_ID_BYTES && id.to_str().is_ok());
-    let id = given.cloned().unwrap_or_else(|| HeaderValue::from(rand::random::<u64>()));
-    let (method, uri) = (request.method().clone(), request.uri().clone());
-    request.extensions_mut().insert(peer);
-    let mut response = router.oneshot(request).await?;
-
-    // The query stays out of the log, as it carries tokens and keys.
-    let (request_id, path, status) =
-        (id.to_str().unwrap_or_default(), uri.path(), response.status().as_u16());
-    let refusal = response.extensions().get::<Logged>();
-    refusal.iter().for_each(|refusal| {
-        gateway.metrics.count_refusal(serde_json::json!(refusal.code).as_str().unwrap_or_default())
-    });
-    match refusal {
-        Some(Logged { code, cause }) if status >= 500 => {
-            tracing::warn!(request_id, %method, path, status, ?code, cause = cause.as_deref(), "failed");
-        }
-        // A flood of refusals must not become a flood of lines.
-        Some(Logged { code, .. }) if status != 429 => {
-            tracing::info!(request_id, %method, path, status, ?code, "refused")
-        }
-        _ => tracing::debug!(request_id, %method, path, status, "answered"),
-    }
-    response.headers_mut().insert(REQUEST_ID, id);
-    Ok(response)
 }

@@ -15,10 +15,11 @@ use std::sync::Arc;
 use axum::{
     Router,
     http::{HeaderValue, header},
-    middleware::map_response,
-    response::{Redirect, Response},
+    response::Redirect,
     routing::{get, post},
 };
+
+use tower_http::set_header::SetResponseHeaderLayer;
 
 use crate::gateway::Gateway;
 
@@ -51,16 +52,13 @@ pub fn routes(base: &str) -> Router<Arc<Gateway>> {
     let router = pages.into_iter().fold(Router::new(), |router, (path, handler)| {
         router.route(&format!("{base}/dashboard{path}"), handler)
     });
-    router.layer(map_response(protect))
-}
-
-async fn protect(mut response: Response) -> Response {
     let headers = [
         (header::CONTENT_SECURITY_POLICY, POLICY),
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
         (header::REFERRER_POLICY, "no-referrer"),
         (header::CACHE_CONTROL, "no-store"),
     ];
-    response.headers_mut().extend(headers.map(|(name, value)| (name, HeaderValue::from_static(value))));
-    response
+    headers.into_iter().fold(router, |router, (name, value)| {
+        router.layer(SetResponseHeaderLayer::overriding(name, HeaderValue::from_static(value)))
+    })
 }

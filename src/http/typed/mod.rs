@@ -8,6 +8,7 @@ mod receive;
 mod settle;
 mod subscriptions;
 mod trace;
+mod traffic;
 
 use std::{borrow::Cow, sync::Arc};
 
@@ -18,7 +19,7 @@ use axum::{
 };
 use percent_encoding::percent_decode_str;
 
-pub use self::{description::description, publish::options as publish_options};
+pub use self::{description::description, publish::options as publish_options, traffic::Traffic};
 use super::request::{Call, Query};
 use crate::{
     gateway::{Gateway, Result, Stream, Target},
@@ -30,21 +31,10 @@ const TRACKING_ID: HeaderName = HeaderName::from_static("x-ms-client-tracking-id
 const TRACEPARENT: HeaderName = HeaderName::from_static("traceparent");
 
 pub fn routes(base: &str) -> Router<Arc<Gateway>> {
-    // axum would run a GET handler for HEAD too, and these must not lock or settle anything then.
-    let no_head = |allowed: &'static str| async move || ([("allow", allowed)], super::error::wrong_method());
     let calls = [
-        ("publish", post(publish::publish)),
-        ("publish-batch", post(publish::publish_batch)),
         ("subscribe", post(subscriptions::subscribe)),
         ("unsubscribe", post(subscriptions::unsubscribe)),
-        ("receive", get(receive::receive).head(no_head("GET"))),
-        ("receive-batch", get(receive::receive_batch).head(no_head("GET"))),
-        ("acknowledge", get(settle::acknowledge).post(settle::acknowledge).head(no_head("GET,POST"))),
-        ("acknowledge-batch", post(settle::acknowledge_batch)),
         ("retained", get(trace::retained)),
-        ("release", post(settle::release)),
-        ("renew", post(settle::renew)),
-        ("reject", post(settle::reject)),
     ];
     let management = [
         ("seek", post(subscriptions::seek)),
@@ -56,7 +46,7 @@ pub fn routes(base: &str) -> Router<Arc<Gateway>> {
     let on_topic = format!("{base}/topics/{{topic}}/eventsubscriptions/{{subscription}}");
     let whole = get(subscriptions::view).put(subscriptions::subscribe).delete(subscriptions::delete);
     let whole = whole.post(|gateway, request| super::event_grid::dispatch(gateway, None, request));
-    let mut router = Router::new()
+    let mut router = traffic::refusals(base)
         .route(&format!("{base}/subscriptions"), get(subscriptions::list))
         .route(&format!("{base}/trace"), get(trace::trace))
         .route(&on_topic, whole);

@@ -75,8 +75,8 @@ struct Received {
         content((Message = "application/json"), (CloudEvent = "application/cloudevents+json")),
         headers(("X-MessagingApi-MessageToken" = String), ("X-MessagingApi-DeliveryCount" = u32), ("X-MessagingApi-MessageId" = String))),
     (status = 202, description = "Nothing arrived in time.")))]
-pub async fn receive(call: Call) -> Result<Response> {
-    let gateway::Received { mut deliveries, memory } = take(&call, false).await?;
+pub async fn receive(call: &Call) -> Result<Response> {
+    let gateway::Received { mut deliveries, memory } = take(call, false).await?;
     let Some(Delivery { token, delivery_count, message }) = deliveries.pop() else { return Ok(nothing()) };
     let (content_type, text) = if wants_envelope(&call.headers) {
         (CLOUD_EVENT, message.envelope())
@@ -101,8 +101,8 @@ pub async fn receive(call: Call) -> Result<Response> {
 #[utoipa::path(get, path = "/message/{type}/receive-batch", operation_id = "receiveBatch", tag = "consume",
     params(Parameters, ("maxMessages" = Option<u32>, Query, minimum = 1, description = "100 if left out.")),
     responses((status = 200, description = "At least one message.", body = Batch), (status = 202, description = "Nothing arrived in time.")))]
-pub async fn receive_batch(call: Call) -> Result<Response> {
-    let gateway::Received { deliveries, memory } = take(&call, true).await?;
+pub async fn receive_batch(call: &Call) -> Result<Response> {
+    let gateway::Received { deliveries, memory } = take(call, true).await?;
     if deliveries.is_empty() {
         return Ok(nothing());
     }
