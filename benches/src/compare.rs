@@ -5,7 +5,6 @@ use serde_json::json;
 
 use crate::{
     load::{Load, System, latency, throughput},
-    median,
     peers::{
         nats::Nats,
         pgmq::Pgmq,
@@ -13,107 +12,117 @@ use crate::{
         rabbitmq::RabbitMq,
         redis::Redis,
     },
-    row, setting, table,
+    report::{is_picked, median, rounds, row, table},
 };
 
-const SYSTEMS: [&str; 6] = [
-    "Postern",
-    "Postern, `receive?acknowledge=`",
-    "NATS JetStream",
-    "Redis Streams",
-    "RabbitMQ quorum",
-    "pgmq",
+#[derive(Clone, Copy)]
+enum Peer {
+    Postern,
+    PosternInOneCall,
+    Nats,
+    Redis,
+    RabbitMq,
+    Pgmq,
+}
+
+const PEERS: [(&str, Peer); 6] = [
+    ("Postern, typed", Peer::Postern),
+    ("NATS JetStream", Peer::Nats),
+    ("Redis Streams", Peer::Redis),
+    ("Postern, `receive?acknowledge=`", Peer::PosternInOneCall),
+    ("RabbitMQ quorum", Peer::RabbitMq),
+    ("pgmq", Peer::Pgmq),
 ];
 
 #[derive(Clone, Copy)]
 enum Measure {
-    Throughput(Load),
+    Throughput(&'static str, Load),
     Latency,
 }
 
+impl Measure {
+    fn columns(self) -> Vec<&'static str> {
+        match self {
+            Self::Throughput(name, _) => vec![name],
+            Self::Latency => vec!["p50, ms", "p99, ms"],
+        }
+    }
+
+    /// A figure for each column, after a few thousand messages have opened connections and filled caches.
+    async fn take(self, system: &impl System) -> Result<Vec<f64>> {
+        throughput(system, Load { publishers: 8, consumers: 8, ..Load::single() }.of(2000)).await?;
+        Ok(match self {
+            Self::Throughput(_, load) => vec![throughput(system, load).await?],
+            Self::Latency => latency(system, system).await?.into(),
+        })
+    }
+}
+
 pub async fn main_workloads() -> Result<()> {
-    let measures =
-        [Measure::Throughput(Load::single()), Measure::Throughput(Load::batch()), Measure::Latency];
-    compare(&SYSTEMS, &["single, messages/s", "batch, messages/s", "p50, ms", "p99, ms"], &measures).await
+    let measures = [
+        Measure::Throughput("single", Load::single()),
+        Measure::Throughput("batch", Load::batch()),
+        Measure::Latency,
+    ];
+    compare(&PEERS, &measures).await
 }
 
 pub async fn sizes() -> Result<()> {
     let loads = [
-        Load { bytes: 100, ..Load::batch() },
-        Load { bytes: 10_000, per_call: 10, ..Load::batch() },
-        Load { bytes: 1_000_000, per_call: 1, ..Load::batch() },
-        Load { publishers: 1, consumers: 1, ..Load::single() },
-        Load { publishers: 1000, consumers: 1000, ..Load::single() },
+        ("100 B × 100", Load { bytes: 100, ..Load::batch() }),
+        ("10 KB × 10", Load { bytes: 10_000, per_call: 10, ..Load::batch() }),
+        ("1 MB", Load { bytes: 1_000_000, per_call: 1, ..Load::batch() }),
+        ("1 + 1 clients", Load { publishers: 1, consumers: 1, ..Load::single() }),
+        ("1,000 + 1,000 clients", Load { publishers: 1000, consumers: 1000, ..Load::single() }),
     ];
-    let columns = ["100 B × 100", "10 KB × 10", "1 MB", "1 + 1 clients", "1,000 + 1,000 clients"];
-    compare(&[SYSTEMS[0], SYSTEMS[2], SYSTEMS[3]], &columns, &loads.map(Measure::Throughput)).await
+    compare(&PEERS[..3], &loads.map(|(name, load)| Measure::Throughput(name, load))).await
 }
 
-async fn compare(systems: &[&str], columns: &[&str], measures: &[Measure]) -> Result<()> {
-    let only = std::env::var("BENCH_ONLY").unwrap_or_default();
-    let systems: Vec<_> = systems.iter().filter(|name| name.contains(&only)).collect();
-    let mut results = vec![vec![Vec::new(); columns.len()]; systems.len()];
-    for _ in 0..setting("BENCH_ROUNDS", 3) {
-        for (name, results) in systems.iter().zip(&mut results) {
-            let figures = measure_system(name, measures).await?;
-            results.iter_mut().zip(figures).for_each(|(column, figure)| column.push(figure));
+async fn compare(peers: &[(&str, Peer)], measures: &[Measure]) -> Result<()> {
+    let peers: Vec<_> = peers.iter().filter(|(name, _)| is_picked("BENCH_ONLY", name)).collect();
+    let measures: Vec<_> =
+        measures.iter().filter(|measure| is_picked("BENCH_COLUMN", measure.columns()[0])).collect();
+    let columns: Vec<_> = measures.iter().flat_map(|measure| measure.columns()).collect();
+    // For each peer, the columns of one round after another.
+    let mut results = vec![Vec::new(); peers.len()];
+    for _ in 0..rounds() {
+        for measure in &measures {
+            for ((_, peer), figures) in peers.iter().zip(&mut results) {
+                figures.extend(on_a_fresh_server(*peer, **measure).await?);
+            }
         }
     }
-    table("system", columns);
-    let cell = |figures: Vec<f64>| match (!figures.is_empty()).then(|| median(figures)) {
-        Some(figure) if figure < 100.0 => format!("{figure:.2}"),
-        figure => figure.map_or(String::new(), |figure| format!("{figure:.0}")),
-    };
-    systems
-        .iter()
-        .zip(results)
-        .for_each(|(name, results)| row(name, &results.into_iter().map(cell).collect::<Vec<_>>()));
+    table("messages/s", &columns);
+    for ((name, _), figures) in peers.iter().zip(results) {
+        let of_column =
+            |column| median(figures.iter().copied().skip(column).step_by(columns.len()).collect());
+        row(name, &(0..columns.len()).map(of_column).collect::<Vec<_>>());
+    }
     Ok(())
 }
 
-async fn measure_system(name: &str, measures: &[Measure]) -> Result<Vec<f64>> {
-    let mut figures = Vec::new();
-    match name {
-        "Postern" => {
+async fn on_a_fresh_server(peer: Peer, measure: Measure) -> Result<Vec<f64>> {
+    match (peer, measure) {
+        (Peer::Postern, _) => {
+            let is_tiny = matches!(measure, Measure::Throughput(_, load) if load.bytes < 300);
             let postern = Postern::start("").await?;
-            for measure in measures {
-                let is_tiny = matches!(measure, Measure::Throughput(load) if load.bytes < 300);
-                figures.extend(
-                    run(
-                        &postern.usage(&[if is_tiny { "note" } else { "invoice.0" }], json!({})).await?,
-                        &[*measure],
-                    )
-                    .await?,
-                );
-            }
+            measure
+                .take(&postern.usage(&[if is_tiny { "note" } else { "invoice.0" }], json!({})).await?)
+                .await
         }
-        "NATS JetStream" => figures = run(&Nats::start().await?, measures).await?,
-        "Redis Streams" => figures = run(&Redis::start().await?, measures).await?,
-        "RabbitMQ quorum" => figures = run(&RabbitMq::start().await?, measures).await?,
-        "pgmq" => {
-            // It is faster with few clients, and slows as deleted rows pile up, so each load gets a fresh server.
-            for measure in measures {
-                let fewer = |load: &Load| Measure::Throughput(Load { publishers: 8, consumers: 8, ..*load });
-                let measure = if let Measure::Throughput(load) = measure { fewer(load) } else { *measure };
-                figures.extend(run(&Pgmq::start().await?, &[measure]).await?);
-            }
-        }
-        _ => {
+        (Peer::PosternInOneCall, Measure::Throughput("single", _)) => {
             let postern = Postern::start("").await?;
-            figures = run(&Usage { acknowledge_on_receive: true, ..postern.plain().await? }, &measures[..1])
-                .await?;
+            measure.take(&Usage { acknowledge_on_receive: true, ..postern.plain().await? }).await
         }
-    }
-    Ok(figures)
-}
-
-async fn run(system: &impl System, measures: &[Measure]) -> Result<Vec<f64>> {
-    let mut figures = Vec::new();
-    for measure in measures {
-        match measure {
-            Measure::Throughput(load) => figures.push(throughput(system, *load).await?),
-            Measure::Latency => figures.extend(latency(system, system).await?),
+        (Peer::PosternInOneCall, _) => Ok(vec![f64::NAN; measure.columns().len()]),
+        (Peer::Nats, _) => measure.take(&Nats::start().await?).await,
+        (Peer::Redis, _) => measure.take(&Redis::start().await?).await,
+        (Peer::RabbitMq, _) => measure.take(&RabbitMq::start().await?).await,
+        // It is faster with few clients.
+        (Peer::Pgmq, Measure::Throughput(name, load)) => {
+            let load = Load { publishers: 8, consumers: 8, ..load };
+            Measure::Throughput(name, load).take(&Pgmq::start().await?).await
         }
+        (Peer::Pgmq, _) => measure.take(&Pgmq::start().await?).await,
     }
-    Ok(figures)
 }

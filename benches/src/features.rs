@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::{
     load::{Load, System, drain, fill, throughput},
     peers::postern::{Postern, Usage},
-    row, table,
+    report::{row, table},
 };
 
 const SINGLE_SIZES: [u64; 2] = [10_000, 100_000];
@@ -38,7 +38,7 @@ pub async fn run() -> Result<()> {
             .chain(BATCH_SIZES.map(|size| Load::batch().of(size)));
         let mut cells = Vec::new();
         for load in loads {
-            cells.push(format!("{:.0}", throughput(&usage, load).await?));
+            cells.push(throughput(&usage, load).await?);
         }
         row(name, &cells);
     }
@@ -58,9 +58,10 @@ pub async fn run() -> Result<()> {
         "redriven",
         "redriven, then received",
     ];
-    names.iter().enumerate().for_each(|(index, name)| {
-        row(name, &columns.iter().map(|rates| format!("{:.0}", rates[index])).collect::<Vec<_>>())
-    });
+    names
+        .iter()
+        .enumerate()
+        .for_each(|(index, name)| row(name, &columns.iter().map(|rates| rates[index]).collect::<Vec<_>>()));
     Ok(())
 }
 

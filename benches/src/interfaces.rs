@@ -1,6 +1,6 @@
 //! The other ways in and out, each beside the typed API of the same run.
 
-use std::{cell::RefCell, io::Write, ops::Range, rc::Rc, time::Instant};
+use std::{cell::RefCell, io::Write, ops::Range, rc::Rc};
 
 use anyhow::{Context, Result, ensure};
 use memchr::memmem;
@@ -8,13 +8,10 @@ use serde_json::json;
 use tokio::{net::TcpListener, sync::Notify, task::JoinSet};
 
 use crate::{
-    load::{Client, Load, System, fill, throughput},
-    median,
+    load::{Client, Load, System, fill, on_both_workloads, throughput},
     messages::{self, Messages},
     peers::postern::{Connection, Postern, Usage},
-    row,
-    scale::{COLUMNS, pair},
-    table,
+    report::{pair, table_of_ratios},
     wire::{Wire, number},
 };
 
@@ -22,20 +19,15 @@ const SETTINGS: &str = "[push]\nallowed_ips = [\"127.0.0.1\"]";
 const NAMESPACE: &str = "/topics/messages/eventsubscriptions/invoice.0";
 
 pub async fn run() -> Result<()> {
-    table("against the typed API", &COLUMNS);
+    table_of_ratios("against the typed API");
     let postern = Postern::start(SETTINGS).await?;
     let typed = postern.plain().await?;
-    let [namespace, custom] = [
-        EventGrid(typed.clone(), "/topics/messages:publish"),
-        EventGrid(typed.clone(), "/topics/messages/api/events"),
-    ];
-    for (name, routes) in [("namespace topic", &namespace), ("custom topic, namespace receive", &custom)] {
-        for (size, load) in [("single", Load::single()), ("batch", Load::batch())] {
-            let (changed, base) =
-                (async || throughput(routes, load).await, async || throughput(&typed, load).await);
-            pair(&format!("{name}, {size}"), changed, base).await?;
-        }
-    }
+    on_both_workloads("namespace topic", &EventGrid(typed.clone(), "/topics/messages:publish"), &typed)
+        .await?;
+    let custom = EventGrid(typed.clone(), "/topics/messages/api/events");
+    on_both_workloads("custom topic, namespace receive", &custom, &typed).await?;
+    let secure = Postern::start("https = true").await?;
+    on_both_workloads("HTTPS", &secure.plain().await?, &typed).await?;
 
     let single = Load::single();
     let pushed = Pushed::start(&postern).await?;
@@ -57,40 +49,6 @@ pub async fn run() -> Result<()> {
     fill(&stuck, Load::batch().of(10_000)).await?;
     let name = "push beside 100 hanging endpoints, against push alone";
     pair(name, async || throughput(&healthy, single).await, async || throughput(&pushed, single).await).await
-}
-
-pub async fn dashboard() -> Result<()> {
-    let postern = Postern::launch("dev", "[limits]\nsubscriptions_per_system = 2000", 1).await?;
-    let usage = postern.plain().await?;
-    let mut owner = usage.connect(0).await?;
-    for name in 1..1000 {
-        owner.post(&format!("subscribe?subscription=idle{name}"), &json!({})).await?;
-    }
-    fill(&usage, Load::batch().of(10_000_000)).await?;
-    let output = postern.server.output()?;
-    let link =
-        output.split_whitespace().find_map(|word| word.find("/dashboard/sign-in").map(|at| &word[at..]));
-    let mut browser = usage.connect(0).await?;
-    let cookie = browser.call("GET", link.context("no sign-in link")?, "").await?.cookie;
-    let cookie = format!("cookie: {}\r\n", str::from_utf8(&cookie)?);
-    table("10 million messages, 1,000 subscriptions", &["first, ms", "median of five, ms"]);
-    for (name, path) in [
-        ("overview", ""),
-        ("subscriptions", "/subscriptions"),
-        ("one subscription", "/subscription?system=bench&type=invoice.0&name=idle7"),
-        ("browse", "/browse?type=invoice.0"),
-        ("one message", "/message?in=messages&at=5000000"),
-        ("search for an id that is absent", "/find?q=absent"),
-    ] {
-        let mut times = Vec::new();
-        for _ in 0..5 {
-            let started = Instant::now();
-            browser.call("GET", &format!("/dashboard{path}"), &cookie).await?;
-            times.push(started.elapsed().as_secs_f64() * 1000.0);
-        }
-        row(name, &[times[0], median(times)].map(|time| format!("{time:.0}")));
-    }
-    Ok(())
 }
 
 /// Publishes CloudEvents at a path, and receives through the namespace routes.

@@ -10,7 +10,7 @@ use std::{
 use anyhow::{Result, ensure};
 use tokio::task::JoinSet;
 
-use crate::messages::Messages;
+use crate::{messages::Messages, report::pair};
 
 /// One connection. Every call is awaited until the system has confirmed it.
 pub trait Client: 'static {
@@ -171,6 +171,19 @@ pub async fn throughput(system: &impl System, load: Load) -> Result<f64> {
     let published = publish_all(publishers, load, &messages).await?;
     consumers.finish(published).await?;
     Ok(published as f64 / started.elapsed().as_secs_f64())
+}
+
+/// Compares two systems on the single and the batch workload.
+pub async fn on_both_workloads(name: &str, changed: &impl System, base: &impl System) -> Result<()> {
+    for (size, load) in [("single", Load::single()), ("batch", Load::batch())] {
+        pair(
+            &format!("{name}, {size}"),
+            async || throughput(changed, load).await,
+            async || throughput(base, load).await,
+        )
+        .await?;
+    }
+    Ok(())
 }
 
 /// Messages published a second, with nobody receiving.

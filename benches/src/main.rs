@@ -1,7 +1,11 @@
 //! Postern beside its peers, all started here on loopback. `docs/performance.md` gives the method.
 
+mod command_line;
 mod compare;
+mod dashboard;
+mod distance;
 mod features;
+mod inputs;
 mod interfaces;
 #[path = "../../tests/it/support/issuer.rs"]
 #[expect(dead_code, reason = "the tests use more of it")]
@@ -9,6 +13,7 @@ mod issuer;
 mod load;
 mod messages;
 mod peers;
+mod report;
 mod scale;
 mod server;
 mod wire;
@@ -19,11 +24,14 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-const GROUPS: [&str; 12] = [
+const GROUPS: [&str; 15] = [
     "peers",
     "sizes",
+    "inputs",
+    "distance",
     "features",
     "interfaces",
+    "command-line",
     "dashboard",
     "fan-out",
     "gateways",
@@ -55,7 +63,10 @@ async fn run(group: &str) -> Result<()> {
         "sizes" => compare::sizes().await,
         "features" => features::run().await,
         "interfaces" => interfaces::run().await,
-        "dashboard" => interfaces::dashboard().await,
+        "inputs" => inputs::run().await,
+        "distance" => distance::run().await,
+        "command-line" => command_line::run().await,
+        "dashboard" => dashboard::run().await,
         "fan-out" => scale::fan_out().await,
         "gateways" => scale::gateways().await,
         "memory" => scale::memory().await,
@@ -64,7 +75,8 @@ async fn run(group: &str) -> Result<()> {
         "restart" => scale::restart().await,
         "snapshot" => scale::held_snapshot().await,
         _ => bail!(
-            "usage: benches/run [GROUP]...\ngroups: {}\nsettings: BENCH_SECONDS, BENCH_ROUNDS, BENCH_ONLY (a system's name)",
+            "usage: benches/run [GROUP]...\ngroups: {}\nsettings: BENCH_SECONDS, BENCH_ROUNDS, BENCH_MINUTES, \
+             BENCH_ONLY (part of a row's name), BENCH_COLUMN, BENCH_CGROUP (a folder, for overload)",
             GROUPS.join(", ")
         ),
     }
@@ -72,17 +84,4 @@ async fn run(group: &str) -> Result<()> {
 
 fn setting(name: &str, default: u64) -> u64 {
     std::env::var(name).ok().and_then(|value| value.parse().ok()).unwrap_or(default)
-}
-
-fn median(mut values: Vec<f64>) -> f64 {
-    values.sort_by(f64::total_cmp);
-    values[values.len() / 2]
-}
-
-fn table(title: &str, columns: &[&str]) {
-    println!("\n| {title} | {} |\n|---|{}", columns.join(" | "), "--:|".repeat(columns.len()));
-}
-
-fn row(name: &str, cells: &[String]) {
-    println!("| {name} | {} |", cells.join(" | "));
 }

@@ -6,37 +6,15 @@ use anyhow::{Result, ensure};
 use serde_json::json;
 
 use crate::{
-    load::{Client, Load, System, Until, drain, fill, latency, throughput},
-    median,
+    load::{Client, Load, System, drain, fill, latency, on_both_workloads, throughput},
     messages::Messages,
     peers::postern::{self, Postern, Usage},
-    row, setting, table,
+    report::{median, pair, ratio, row, table, table_of_ratios},
+    setting,
 };
 
-pub const COLUMNS: [&str; 3] = ["messages/s", "compared with", "ratio"];
-
-fn ratio(name: &str, rate: f64, base: f64) {
-    row(name, &[format!("{rate:.0}"), format!("{base:.0}"), format!("{:.2}", rate / base)]);
-}
-
-/// Alternates between the two, and reports their medians.
-pub async fn pair(
-    name: &str,
-    mut changed: impl AsyncFnMut() -> Result<f64>,
-    mut base: impl AsyncFnMut() -> Result<f64>,
-) -> Result<()> {
-    let mut rates = [Vec::new(), Vec::new()];
-    for _ in 0..setting("BENCH_ROUNDS", 3) {
-        rates[0].push(changed().await?);
-        rates[1].push(base().await?);
-    }
-    let [changed, base] = rates.map(median);
-    ratio(name, changed, base);
-    Ok(())
-}
-
 pub async fn fan_out() -> Result<()> {
-    table("fan-out", &COLUMNS);
+    table_of_ratios("fan-out");
     let postern = Postern::launch("serve", "[limits]\nsubscriptions_per_system = 2000", 500).await?;
     let plain = postern.plain().await?;
     for count in [postern::TYPES, 500] {
@@ -63,20 +41,13 @@ pub async fn fan_out() -> Result<()> {
 }
 
 pub async fn gateways() -> Result<()> {
-    table("two gateways", &COLUMNS);
+    table_of_ratios("two gateways");
     let mut postern = Postern::start("").await?;
     let (alone, first) = (Postern::start("").await?, postern.plain().await?);
     let (one, second) =
         (alone.plain().await?, Usage { ports: vec![postern.add_gateway().await?], ..first.clone() });
     let both = Usage { ports: [&first.ports[..], &second.ports].concat(), ..first.clone() };
-    for (name, load) in [("single", Load::single()), ("batch", Load::batch())] {
-        pair(
-            &format!("{name}, one subscription, against one gateway"),
-            async || throughput(&both, load).await,
-            async || throughput(&one, load).await,
-        )
-        .await?;
-    }
+    on_both_workloads("one subscription, against one gateway", &both, &one).await?;
     let [p50, p99] = latency(&first, &second).await?;
     println!("\nPublished on one gateway and received on the other: p50 {p50:.1} ms, p99 {p99:.1} ms");
     Ok(())
@@ -86,14 +57,14 @@ pub async fn memory() -> Result<()> {
     table("the gateway's memory", &["MB"]);
     let postern = Postern::launch("serve", "", 1).await?;
     let usage = postern.plain().await?;
-    row("idle", &[format!("{:.0}", postern.server.megabytes("VmRSS")?)]);
+    row("idle", &[postern.server.megabytes("VmRSS")?.round()]);
     let mut parked = Vec::new();
     for index in 0..10_000 {
         parked.push(usage.connect(index).await?);
         parked[index].send("GET", "receive?waitSeconds=120", "").await?;
     }
     tokio::time::sleep(Duration::from_secs(2)).await;
-    row("10,000 parked polls", &[format!("{:.0}", postern.server.megabytes("VmRSS")?)]);
+    row("10,000 parked polls", &[postern.server.megabytes("VmRSS")?.round()]);
     Ok(())
 }
 
@@ -106,10 +77,7 @@ pub async fn backlog() -> Result<()> {
         // A gateway that has just started has nothing in its cache.
         let cold = Usage { ports: vec![postern.add_gateway().await?], ..usage };
         let rate = drain(&cold, Load::batch(), size).await?;
-        row(
-            &format!("a backlog of {size}"),
-            &[format!("{rate:.0}"), format!("{:.0}", postern.newest().megabytes("VmHWM")?)],
-        );
+        row(&format!("a backlog of {size}"), &[rate, postern.newest().megabytes("VmHWM")?.round()]);
     }
     Ok(())
 }
@@ -136,12 +104,19 @@ pub async fn held_snapshot() -> Result<()> {
     backup
         .batch_execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT count(*) FROM postern.journal")
         .await?;
-    let mut rates = Vec::new();
-    for _ in 0..setting("BENCH_MINUTES", 10) {
-        rates.push(throughput(&usage, Load { until: Until::Seconds(60), ..Load::single() }).await?);
+    let (minutes, started) = (setting("BENCH_MINUTES", 10), Instant::now());
+    let mut rates_by_minute = Vec::new();
+    for minute in 1..=minutes {
+        let mut rates = Vec::new();
+        while started.elapsed().as_secs() < 60 * minute {
+            rates.push(throughput(&usage, Load::single()).await?);
+        }
+        rates_by_minute.push(median(rates));
     }
-    table("a snapshot held open", &COLUMNS);
-    ratio(&format!("single, minute {} against the first", rates.len()), rates[rates.len() - 1], rates[0]);
+    table_of_ratios("a snapshot held open");
+    for (minute, rate) in (1..).zip(&rates_by_minute) {
+        ratio(&format!("single, minute {minute} against the first"), *rate, rates_by_minute[0]);
+    }
     Ok(())
 }
 
@@ -150,6 +125,9 @@ pub async fn overload() -> Result<()> {
     table("publishers of 1 MB, for 10 s", &["accepted", "refused", "peak MB"]);
     for publishers in [80, 800, 4000] {
         let postern = Postern::start("").await?;
+        if let Ok(cgroup) = std::env::var("BENCH_CGROUP") {
+            postern.server.confine(&cgroup)?;
+        }
         let (usage, messages, started) =
             (postern.plain().await?, Messages::of_size(1_000_000), Instant::now());
         let counts = futures_util::future::try_join_all((0..publishers).map(async |index| {
@@ -166,12 +144,8 @@ pub async fn overload() -> Result<()> {
             Ok(counts)
         }))
         .await?;
-        let [accepted, refused] =
-            [0, 1].map(|kind| counts.iter().map(|each| each[kind]).sum::<u64>().to_string());
-        row(
-            &publishers.to_string(),
-            &[accepted, refused, format!("{:.0}", postern.server.megabytes("VmHWM")?)],
-        );
+        let [accepted, refused] = [0, 1].map(|kind| counts.iter().map(|each| each[kind]).sum::<u64>() as f64);
+        row(&publishers.to_string(), &[accepted, refused, postern.server.megabytes("VmHWM")?.round()]);
     }
     Ok(())
 }

@@ -53,6 +53,11 @@ impl Server {
         Ok(fs::read_to_string(self.log.path())?)
     }
 
+    /// Moves the process, without its children, into a control group.
+    pub fn confine(&self, cgroup: &str) -> Result<()> {
+        Ok(fs::write(format!("{cgroup}/cgroup.procs"), self.child.id().to_string())?)
+    }
+
     /// From Linux's accounting: `VmRSS` for now, `VmHWM` for the peak.
     pub fn megabytes(&self, field: &str) -> Result<f64> {
         let status = fs::read_to_string(format!("/proc/{}/status", self.child.id()))?;

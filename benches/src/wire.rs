@@ -7,9 +7,11 @@ use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     net::TcpStream,
 };
+use tokio_rustls::{TlsConnector, client::TlsStream};
+use tokio_util::either::Either;
 
 pub struct Wire {
-    stream: TcpStream,
+    stream: Either<TcpStream, Box<TlsStream<TcpStream>>>,
     incoming: BytesMut,
     pub outgoing: Vec<u8>,
 }
@@ -21,11 +23,22 @@ impl Wire {
 
     pub fn new(stream: TcpStream) -> Result<Self> {
         stream.set_nodelay(true)?;
-        Ok(Self { stream, incoming: BytesMut::new(), outgoing: Vec::new() })
+        Ok(Self::over(Either::Left(stream)))
+    }
+
+    pub async fn connect_securely(port: u16, tls: &TlsConnector) -> Result<Self> {
+        let stream = TcpStream::connect(("127.0.0.1", port)).await?;
+        stream.set_nodelay(true)?;
+        Ok(Self::over(Either::Right(tls.connect("localhost".try_into()?, stream).await?.into())))
+    }
+
+    fn over(stream: Either<TcpStream, Box<TlsStream<TcpStream>>>) -> Self {
+        Self { stream, incoming: BytesMut::new(), outgoing: Vec::new() }
     }
 
     pub async fn send(&mut self) -> Result<()> {
         self.stream.write_all(&self.outgoing).await?;
+        self.stream.flush().await?;
         self.outgoing.clear();
         Ok(())
     }

@@ -1,12 +1,19 @@
 //! `postern serve` on its embedded PostgreSQL, with RS256 tokens from an issuer on loopback.
 
-use std::{fs, io::Write, ops::Range, process::Command};
+use std::{cell::Cell, fs, io::Write, ops::Range, path::PathBuf, process::Command, rc::Rc, sync::Arc};
 
 use anyhow::{Context, Result, ensure};
 use bytes::BytesMut;
 use memchr::memmem;
 use serde_json::{Value, json};
 use tempfile::TempDir;
+use tokio_rustls::{
+    TlsConnector,
+    rustls::{
+        self,
+        pki_types::{CertificateDer, pem::PemObject},
+    },
+};
 
 use crate::{
     issuer::Issuer,
@@ -24,7 +31,7 @@ pub struct Postern {
     others: Vec<(u16, Server)>,
     pub server: Server,
     port: u16,
-    issuer: Issuer,
+    pub issuer: Issuer,
     folder: TempDir,
 }
 
@@ -32,7 +39,9 @@ pub struct Postern {
 #[derive(Clone)]
 pub struct Usage {
     pub ports: Vec<u16>,
-    pub tokens: Vec<String>,
+    pub tls: Option<TlsConnector>,
+    /// Requests take these in turn, and the cell counts them.
+    pub tokens: Rc<(Vec<String>, Cell<usize>)>,
     /// Clients take these in turn.
     pub types: Vec<String>,
     pub acknowledge_on_receive: bool,
@@ -77,6 +86,7 @@ impl Postern {
             json!({ "type": "object", "required": ["metadata", "data"], "properties": { "data": note } })
                 .to_string(),
         )?;
+        write("schemas/large.json", crate::inputs::large_schema().to_string())?;
         write(
             "config/rbac.json",
             json!([{ "id": "bench", "subjects": ["bench"], "roles": ["publish_*", "subscribe_*"] }])
@@ -89,12 +99,42 @@ impl Postern {
 
     /// Starts another gateway on the same database, and returns its port.
     pub async fn add_gateway(&mut self) -> Result<u16> {
-        let url = format!(
+        self.add_gateway_on(&format!(
             "postgres://postern@localhost/postgres?host={}",
-            self.folder.path().join("data/postgres").display()
-        );
-        self.others.push(serve(&self.folder, &["serve", "--database-url", &url]).await?);
-        Ok(self.others[self.others.len() - 1].0)
+            self.socket_folder().display()
+        ))
+        .await
+    }
+
+    pub async fn add_gateway_on(&mut self, database_url: &str) -> Result<u16> {
+        let (port, server) = serve(&self.folder, &["serve", "--database-url", database_url]).await?;
+        self.others.push((port, server));
+        Ok(port)
+    }
+
+    pub fn socket_folder(&self) -> PathBuf {
+        self.folder.path().join("data/postgres")
+    }
+
+    /// The command line, pointed at this gateway.
+    pub fn command(&self) -> Result<Command> {
+        let mut command = binary()?;
+        command
+            .env("POSTERN_URL", format!("http://127.0.0.1:{}", self.port))
+            .env("POSTERN_TOKEN", self.issuer.token("bench"));
+        Ok(command)
+    }
+
+    /// Trusts the certificate that the gateway has generated, if it serves HTTPS.
+    fn tls(&self) -> Result<Option<TlsConnector>> {
+        let Ok(pem) = fs::read(self.folder.path().join("data/localhost.pem")) else { return Ok(None) };
+        let mut roots = rustls::RootCertStore::empty();
+        roots.add(CertificateDer::from_pem_slice(&pem)?)?;
+        let config =
+            rustls::ClientConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into());
+        let config =
+            config.with_safe_default_protocol_versions()?.with_root_certificates(roots).with_no_client_auth();
+        Ok(Some(Arc::new(config).into()))
     }
 
     pub fn newest(&self) -> &Server {
@@ -103,7 +143,7 @@ impl Postern {
 
     pub async fn sql(&self) -> Result<tokio_postgres::Client> {
         let mut options = tokio_postgres::Config::new();
-        options.host_path(self.folder.path().join("data/postgres")).user("postern").dbname("postgres");
+        options.host_path(self.socket_folder()).user("postern").dbname("postgres");
         let (client, connection) = options.connect(tokio_postgres::NoTls).await?;
         tokio::spawn(connection);
         Ok(client)
@@ -114,7 +154,8 @@ impl Postern {
         let types = types.iter().map(ToString::to_string).collect();
         let usage = Usage {
             ports: vec![self.port],
-            tokens: vec![self.issuer.token("bench")],
+            tls: self.tls()?,
+            tokens: Rc::new((vec![self.issuer.token("bench")], Cell::new(0))),
             types,
             acknowledge_on_receive: false,
             headers: |_| String::new(),
@@ -145,12 +186,14 @@ impl System for Usage {
     type Client = Connection;
 
     async fn connect(&self, index: usize) -> Result<Connection> {
-        let turn = |choices: &[String]| vec![choices[index % choices.len()].clone()];
-        let usage =
-            Usage { ports: Vec::new(), tokens: turn(&self.tokens), types: turn(&self.types), ..*self };
+        let port = self.ports[index % self.ports.len()];
+        let wire = match &self.tls {
+            Some(tls) => Wire::connect_securely(port, tls).await?,
+            None => Wire::connect(port).await?,
+        };
         Ok(Connection {
-            wire: Wire::connect(self.ports[index % self.ports.len()]).await?,
-            usage,
+            wire,
+            usage: Usage { types: vec![self.types[index % self.types.len()].clone()], ..self.clone() },
             body: Vec::new(),
             tokens: Vec::new(),
             is_batch: false,
@@ -166,7 +209,9 @@ impl Connection {
 
     /// Sends a request with `self.body`, leaving its answer unread.
     pub async fn send(&mut self, method: &str, call: &str, headers: &str) -> Result<()> {
-        let (message_type, token, length) = (&self.usage.types[0], &self.usage.tokens[0], self.body.len());
+        let (tokens, turn) = &*self.usage.tokens;
+        let token = &tokens[turn.replace(turn.get() + 1) % tokens.len()];
+        let (message_type, length) = (&self.usage.types[0], self.body.len());
         let out = &mut self.wire.outgoing;
         if call.starts_with('/') {
             write!(out, "{method} {call}")
