@@ -29,11 +29,13 @@ const START_ATTEMPTS: u32 = 5;
 /// A socket's whole path must fit in about 104 bytes.
 const MAX_SOCKET_FOLDER_BYTES: usize = 85;
 
+/// Filling each new WAL segment with zeros would stall every commit for tens of milliseconds.
 /// Terse errors and no parameters keep payloads out of the server's log.
 const SETTINGS: &str = "
 max_connections = 200
 max_wal_size = 2GB
 wal_buffers = 16MB
+wal_init_zero = off
 log_error_verbosity = terse
 log_parameter_max_length = 0
 log_checkpoints = off
