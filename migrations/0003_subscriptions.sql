@@ -112,9 +112,11 @@ BEGIN
         fits[i] := servers[i] = pg_postmaster_start_time()
             AND (bodies[i] IS NULL OR pg_try_advisory_xact_lock(postern.journal_lock(), subscriptions[i]));
     END LOOP;
+    -- Without a lower bound, the scan would check a whole index page to return its last entry.
     fits := ARRAY(
-        SELECT fits[i] AND last_ids[i] = coalesce(
-            (SELECT j.entry_id FROM postern.journal j WHERE j.subscription_id = subscriptions[i] ORDER BY j.number DESC LIMIT 1), 0)
+        SELECT fits[i] AND last_ids[i] = coalesce((
+            SELECT j.entry_id FROM postern.journal j
+            WHERE j.subscription_id = subscriptions[i] AND j.number >= numbers[i] - 1 ORDER BY j.number DESC LIMIT 1), 0)
         FROM generate_subscripts(subscriptions, 1) i);
     INSERT INTO postern.journal SELECT subscriptions[i], numbers[i], entry_ids[i], bodies[i]
     FROM generate_subscripts(subscriptions, 1) i WHERE fits[i] AND bodies[i] IS NOT NULL;

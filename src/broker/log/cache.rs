@@ -1,33 +1,50 @@
 //! Recent runs, shared by all of a topic's subscriptions. It has gaps where other gateways wrote.
 
 use std::{
-    collections::{BTreeMap, VecDeque},
+    collections::{BTreeMap, BTreeSet, VecDeque},
     sync::Arc,
     time::{Duration, Instant},
 };
 
+use foldhash::HashMap;
+
 use crate::{
-    model::{Position, Run, Stored},
+    model::{Name, Position, Run, Stored},
     store::{Head, Page, Server},
 };
 
 /// What a run costs beyond its messages, which matters when each holds just one.
-const RUN_OVERHEAD: usize = 160;
+const RUN_OVERHEAD: usize = 200;
 
 /// Whoever is following has read a run by then, and an idle gateway gives the memory back.
 const MAX_AGE: Duration = Duration::from_secs(10);
 
+/// By last position.
+type Runs = BTreeMap<Position, Arc<Run>>;
+
 pub struct Cache {
     head: Head,
-    by_last_position: BTreeMap<Position, Arc<Run>>,
-    oldest_first: VecDeque<(Position, Instant)>,
+    runs: Runs,
+    /// So that a subscription does not step over every other type's runs.
+    runs_by_type: HashMap<Name, Runs>,
+    /// The cached positions whose successor is not cached.
+    gaps_after: BTreeSet<Position>,
+    oldest_first: VecDeque<(Arc<Run>, Instant)>,
     bytes: usize,
     max_bytes: usize,
 }
 
 impl Cache {
     pub fn new(head: Head, max_bytes: usize) -> Self {
-        Self { head, by_last_position: BTreeMap::new(), oldest_first: VecDeque::new(), bytes: 0, max_bytes }
+        Self {
+            head,
+            runs: Runs::new(),
+            runs_by_type: HashMap::default(),
+            gaps_after: BTreeSet::new(),
+            oldest_first: VecDeque::new(),
+            bytes: 0,
+            max_bytes,
+        }
     }
 
     pub fn head(&self) -> Head {
@@ -42,15 +59,12 @@ impl Cache {
         }
         self.head.position = self.head.position.max(head.position);
         for run in runs {
-            if self.by_last_position.insert(run.last(), run.clone()).is_none() {
-                self.oldest_first.push_back((run.last(), now));
-                self.bytes += run.bytes + RUN_OVERHEAD;
-            }
+            self.insert(run, now);
         }
-        while let Some((last, _)) =
+        while let Some((run, _)) =
             self.oldest_first.pop_front_if(|(_, since)| self.bytes > self.max_bytes || now - *since > MAX_AGE)
         {
-            self.bytes -= self.by_last_position.remove(&last).map_or(0, |run| run.bytes + RUN_OVERHEAD);
+            self.remove(&run);
         }
         before
     }
@@ -66,23 +80,104 @@ impl Cache {
         if server != self.head.server {
             return None;
         }
-        let (mut page, mut bytes) = (Page { runs: Vec::new(), end: after }, 0);
-        for (&last, run) in self.by_last_position.range(after + 1..) {
-            if run.first > page.end + 1 || bytes >= max_bytes {
+        if self.holding(after + 1).is_none() {
+            return (after >= self.head.position).then(|| Page { runs: Vec::new(), end: after });
+        }
+        let end = *self.gaps_after.range(after + 1..).next()?;
+        let wanted = message_type.map_or(Some(&self.runs), |name| self.runs_by_type.get(name));
+        let (mut page, mut bytes) = (Page { runs: Vec::new(), end }, 0);
+        for (&last, run) in wanted.into_iter().flat_map(|runs| runs.range(after + 1..=end)) {
+            page.runs.push(run.clone());
+            bytes += run.bytes;
+            if bytes >= max_bytes {
+                page.end = last;
                 break;
             }
-            page.end = last;
-            if run.is_of(message_type) {
-                bytes += run.bytes;
-                page.runs.push(run.clone());
-            }
         }
-        (page.end > after || after >= self.head.position).then_some(page)
+        Some(page)
     }
 
     pub fn message(&self, server: Server, position: Position) -> Option<Stored> {
-        let (_, run) =
-            self.by_last_position.range(position..).next().filter(|_| server == self.head.server)?;
-        run.get(position)
+        self.holding(position).filter(|_| server == self.head.server)?.get(position)
+    }
+
+    fn holding(&self, position: Position) -> Option<&Arc<Run>> {
+        self.runs.range(position..).next().map(|(_, run)| run).filter(|run| run.first <= position)
+    }
+
+    fn insert(&mut self, run: &Arc<Run>, now: Instant) {
+        if self.runs.contains_key(&run.last()) {
+            return;
+        }
+        self.runs.insert(run.last(), run.clone());
+        self.runs_by_type.entry(run.message_type.clone()).or_default().insert(run.last(), run.clone());
+        self.gaps_after.remove(&(run.first - 1));
+        if self.holding(run.last() + 1).is_none() {
+            self.gaps_after.insert(run.last());
+        }
+        self.oldest_first.push_back((run.clone(), now));
+        self.bytes += run.bytes + RUN_OVERHEAD;
+    }
+
+    fn remove(&mut self, run: &Run) {
+        self.runs.remove(&run.last());
+        if let Some(runs) = self.runs_by_type.get_mut(&run.message_type) {
+            runs.remove(&run.last());
+            // An open topic can see any number of types.
+            if runs.is_empty() {
+                self.runs_by_type.remove(&run.message_type);
+            }
+        }
+        self.gaps_after.remove(&run.last());
+        if self.runs.contains_key(&(run.first - 1)) {
+            self.gaps_after.insert(run.first - 1);
+        }
+        self.bytes -= run.bytes + RUN_OVERHEAD;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::model::{Message, Timestamp};
+
+    const TYPES: [&str; 3] = ["a", "b", "c"];
+
+    fn log(shapes: &[(usize, usize)]) -> Vec<Arc<Run>> {
+        let mut first = 1;
+        let run = |&(size, type_index): &(usize, usize)| {
+            let messages = vec![Message::new(Name::trusted("p"), "id", "", "{}", "{}"); size];
+            let run = Run::new(first, Timestamp(0), Name::trusted(TYPES[type_index]), messages);
+            first = run.last() + 1;
+            Arc::new(run)
+        };
+        shapes.iter().map(run).collect()
+    }
+
+    proptest! {
+        #![proptest_config(crate::model::seeded(200))]
+
+        #[test]
+        fn a_page_never_skips_a_run_whatever_was_cached_and_evicted(
+            shapes in proptest::collection::vec((1..4_usize, 0..TYPES.len()), 1..20),
+            arrivals in proptest::collection::vec(any::<proptest::sample::Index>(), 1..60),
+            max_bytes in 300..4000_usize,
+        ) {
+            let log = log(&shapes);
+            let head = Head { server: Timestamp(1), position: log[log.len() - 1].last() };
+            let mut cache = Cache::new(head, max_bytes);
+            for arrival in arrivals {
+                cache.absorb(head, std::slice::from_ref(arrival.get(&log)));
+                for (after, wanted) in (0..head.position).zip([None, Some("a"), Some("b")].into_iter().cycle()) {
+                    let page = cache.read(head.server, wanted, after, 300);
+                    prop_assert_eq!(page.is_some(), cache.message(head.server, after + 1).is_some());
+                    let Some(page) = page else { continue };
+                    let expected = log.iter().filter(|run| (after + 1..=page.end).contains(&run.last()) && run.is_of(wanted));
+                    prop_assert!(page.end > after && page.runs.iter().map(|run| run.first).eq(expected.map(|run| run.first)));
+                }
+            }
+        }
     }
 }
