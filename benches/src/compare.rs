@@ -53,7 +53,7 @@ impl Measure {
         throughput(system, Load { publishers: 8, consumers: 8, ..Load::single() }.of(2000)).await?;
         Ok(match self {
             Self::Throughput(_, load) => vec![throughput(system, load).await?],
-            Self::Latency => latency(system, system).await?.into(),
+            Self::Latency => latency(system, system, 8).await?.into(),
         })
     }
 }

@@ -30,7 +30,8 @@ pub async fn run() -> Result<()> {
     };
     table_of_ratios("against a local database");
     on_both_workloads("2 ms away", &usage, &near.plain().await?).await?;
-    let [p50, p99] = latency(&usage, &usage).await?;
+    // Eight consumers that each wait for two distant commits could not keep up.
+    let [p50, p99] = latency(&usage, &usage, 40).await?;
     println!("\nFrom publish to receive, 2 ms away: p50 {p50:.1} ms, p99 {p99:.1} ms");
     Ok(())
 }

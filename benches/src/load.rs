@@ -202,9 +202,8 @@ pub async fn drain(system: &impl System, load: Load, count: u64) -> Result<f64> 
 }
 
 /// The median and 99th percentile of milliseconds from publish to receive, at 1,000 messages a second.
-pub async fn latency(publishing: &impl System, receiving: &impl System) -> Result<[f64; 2]> {
-    const CLIENTS: usize = 8;
-    let each = crate::setting("BENCH_SECONDS", 4) * 1000 / CLIENTS as u64;
+pub async fn latency(publishing: &impl System, receiving: &impl System, clients: usize) -> Result<[f64; 2]> {
+    let each = crate::setting("BENCH_SECONDS", 4) * 1000 / clients as u64;
     let (messages, first) = (Messages::of_size(320), take_numbers(0).start);
     let (sent, delays) = (Rc::new(RefCell::new(Vec::<Instant>::new())), Rc::new(RefCell::new(Vec::new())));
     let (sent_at, found) = (sent.clone(), delays.clone());
@@ -215,15 +214,15 @@ pub async fn latency(publishing: &impl System, receiving: &impl System) -> Resul
                 .map(|number| sent_at.borrow()[(number - first) as usize].elapsed().as_secs_f64() * 1000.0),
         );
     };
-    let consumers = Consumers::start(connect(receiving, CLIENTS).await?, 1, record);
+    let consumers = Consumers::start(connect(receiving, clients).await?, 1, record);
 
-    let (mut tasks, publishers) = (JoinSet::new(), connect(publishing, CLIENTS).await?);
+    let (mut tasks, publishers) = (JoinSet::new(), connect(publishing, clients).await?);
     let start = tokio::time::Instant::now() + Duration::from_millis(100);
     for (index, mut publisher) in publishers.into_iter().enumerate() {
         let (messages, sent) = (messages.clone(), sent.clone());
         let mut ticks = tokio::time::interval_at(
             start + Duration::from_millis(index as u64),
-            Duration::from_millis(CLIENTS as u64),
+            Duration::from_millis(clients as u64),
         );
         tasks.spawn_local(async move {
             for _ in 0..each {
@@ -235,7 +234,7 @@ pub async fn latency(publishing: &impl System, receiving: &impl System) -> Resul
         });
     }
     tasks.join_all().await.into_iter().collect::<Result<()>>()?;
-    consumers.finish(each * CLIENTS as u64).await?;
+    consumers.finish(each * clients as u64).await?;
     let mut delays = delays.take();
     delays.sort_by(f64::total_cmp);
     Ok([50, 99].map(|percent| delays[delays.len() * percent / 100]))

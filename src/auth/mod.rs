@@ -23,6 +23,8 @@ use crate::config::IssuerSettings;
 
 const CACHED_TOKENS: usize = 20_000;
 const CACHE_BYTES: u64 = 32 * 1024 * 1024;
+const IDENTITY_BYTES: usize = 256;
+const GROUP_BYTES: usize = 72;
 /// For `nbf` only: an issuer's clock may be ahead of ours, but a token never outlives its `exp`.
 const CLOCK_SKEW_SECONDS: u64 = 60;
 
@@ -57,8 +59,8 @@ struct Claims {
 struct TokenBytes;
 
 impl Weighter<String, Arc<Identity>> for TokenBytes {
-    fn weight(&self, token: &String, _: &Arc<Identity>) -> u64 {
-        2 * token.len() as u64
+    fn weight(&self, token: &String, identity: &Arc<Identity>) -> u64 {
+        (token.len() + IDENTITY_BYTES + identity.groups.len() * GROUP_BYTES) as u64
     }
 }
 
