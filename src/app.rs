@@ -1,14 +1,9 @@
 //! Builds the parts, starts their tasks, and shuts them down in order.
 
-use std::{
-    net::{Ipv4Addr, SocketAddr},
-    path::PathBuf,
-    sync::Arc,
-    time::Duration,
-};
+use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, anyhow};
-use tokio::{net::TcpListener, task::JoinSet};
+use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
@@ -16,12 +11,10 @@ use crate::{
     broker::{Broker, Mailer},
     config::{Config, FileError},
     gateway::{Files, Gateway},
-    http::{self, Listener, Tls},
-    model::Name,
+    http::{self, Port, Tls},
     postgres::{self, Binaries, DataDir},
-    push::{Push, Sender},
+    push::{Pushers, Sender},
     store::{Database, Store},
-    telemetry::Traces,
 };
 
 /// Lets the journals record messages that departing callers left behind.
@@ -38,22 +31,13 @@ pub struct Launch<'a> {
     pub data_dir: &'a dyn Fn() -> Result<DataDir>,
 }
 
-/// One address that the gateway serves on.
-pub struct Port {
-    pub url: String,
-    /// The topic that has this port to itself.
-    pub topic: Option<Name>,
-    socket: TcpListener,
-    is_https: bool,
-}
-
 pub struct App {
     pub gateway: Arc<Gateway>,
     /// The first is the main one.
     pub ports: Vec<Port>,
     pub generated_certificate: Option<PathBuf>,
     tls: Option<Arc<Tls>>,
-    push: Push,
+    pushers: Pushers,
     closing: CancellationToken,
     tasks: JoinSet<()>,
     server: Option<postgres::Server>,
@@ -62,10 +46,9 @@ pub struct App {
 impl App {
     /// Everything that can be checked without the database is checked first.
     pub async fn start(config: Config, launch: Launch<'_>) -> Result<Self> {
-        config
-            .unhonoured
-            .iter()
-            .for_each(|key| tracing::warn!(key, "this key of the emulator's file has no effect in Postern"));
+        for key in &config.unhonoured {
+            tracing::warn!(key, "this key of the emulator's file has no effect in Postern");
+        }
         let files = Files::load(&config)?;
         let mailer = config.email.as_ref().map(|email| Mailer::new(email, &config)).transpose();
         let mailer = mailer.map_err(|problem| FileError::new(&config.file, problem))?;
@@ -76,7 +59,7 @@ impl App {
         let closing = CancellationToken::new();
         close_on_signal(closing.clone())?;
         raise_file_limit();
-        let ports = bind_all(&config, launch.listen).await?;
+        let ports = Port::bind_all(&config, launch.listen).await?;
         let (tls, generated_certificate) =
             if ports.iter().any(|port| port.is_https) { load_tls(&config, &launch)? } else { (None, None) };
 
@@ -95,22 +78,17 @@ impl App {
             format!("{}{}", ports[0].url, config.base_path)
         };
         let gateway = Gateway::start(config, files, authenticator, broker, &store, &mut tasks).await?;
-        let push = Push { gateway: gateway.clone(), store, sender, base_url };
-        Ok(Self { gateway, ports, generated_certificate, tls, push, closing, tasks, server })
+        let pushers = Pushers { gateway: gateway.clone(), store, sender, base_url };
+        Ok(Self { gateway, ports, generated_certificate, tls, pushers, closing, tasks, server })
     }
 
     /// Serves until Ctrl-C or SIGTERM. Parked polls get 202, requests in progress finish, and the database stops last.
     pub async fn run(mut self) -> Result<()> {
-        let (store, address) = (self.push.store.clone(), self.ports[0].socket.local_addr()?);
+        let (store, address) = (self.pushers.store.clone(), self.ports[0].socket.local_addr()?);
         self.tasks.extend(self.tls.clone().map(Tls::keep_fresh));
-        let listeners = self.ports.into_iter().map(|port| Listener {
-            socket: port.socket,
-            router: http::router(self.gateway.clone(), port.topic),
-            tls: self.tls.clone().filter(|_| port.is_https),
-        });
-        let serve = http::serve(self.gateway.clone(), listeners.collect(), self.closing.clone());
+        let serve = http::serve(self.gateway.clone(), self.ports, self.tls, self.closing.clone());
         let mut serving =
-            tokio::spawn(futures_util::future::join(serve, self.push.run(self.closing.clone())));
+            tokio::spawn(futures_util::future::join(serve, self.pushers.run(self.closing.clone())));
         tracing::info!(%address, "listening");
         let outcome = loop {
             tokio::select! {
@@ -126,7 +104,9 @@ impl App {
         self.tasks.shutdown().await;
         store.close().await;
         drop(self.server);
-        self.gateway.traces.iter().for_each(Traces::flush);
+        if let Some(traces) = &self.gateway.traces {
+            traces.flush();
+        }
         tracing::info!("stopped");
         outcome
     }
@@ -161,54 +141,6 @@ fn load_tls(config: &Config, launch: &Launch<'_>) -> Result<(Option<Arc<Tls>>, O
         Tls::generate(&(launch.data_dir)()?).context("generating a certificate for localhost")?;
     tracing::info!(file = %file.display(), "HTTPS uses a certificate generated for localhost; clients must trust this file");
     Ok((Some(Tls::load(settings)?), Some(file)))
-}
-
-/// Topics and the dashboard listen on the main address, each at its own port.
-async fn bind_all(config: &Config, listen: &str) -> Result<Vec<Port>> {
-    let main = tokio::net::lookup_host(listen).await.ok().and_then(|mut found| found.next());
-    let main =
-        main.with_context(|| format!("--listen {listen} is not an address; write it as 127.0.0.1:8080"))?;
-    let topics = config.topics.iter().filter(|(_, topic)| !topic.disabled);
-    let topics = topics.filter_map(|(name, topic)| {
-        Some((
-            topic.port?,
-            topic.https.unwrap_or(config.https),
-            Some(name.clone()),
-            format!("topics.{name}.port"),
-        ))
-    });
-    let dashboard = config
-        .dashboard
-        .port
-        .filter(|_| config.dashboard.enabled)
-        .map(|port| (port, config.https || !config.has_files, None, "dashboard.port".into()));
-    let wanted =
-        std::iter::once((main.port(), config.https, None, "--listen".into())).chain(topics).chain(dashboard);
-    let bound = wanted.map(|(port, is_https, topic, setting): (u16, bool, Option<Name>, String)| {
-        let address = SocketAddr::new(main.ip(), port);
-        let socket = bind(address)
-            .with_context(|| format!("cannot listen on {address}; choose another with {setting}"))?;
-        let reachable = SocketAddr::new(
-            if main.ip().is_unspecified() { Ipv4Addr::LOCALHOST.into() } else { main.ip() },
-            socket.local_addr()?.port(),
-        );
-        Ok(Port {
-            url: format!("{}://{reachable}", if is_https { "https" } else { "http" }),
-            topic,
-            socket,
-            is_https,
-        })
-    });
-    bound.collect()
-}
-
-/// The default backlog of 128 drops connections when thousands of consumers reconnect at once.
-fn bind(address: SocketAddr) -> std::io::Result<TcpListener> {
-    let socket =
-        if address.is_ipv4() { tokio::net::TcpSocket::new_v4() } else { tokio::net::TcpSocket::new_v6() }?;
-    socket.set_reuseaddr(cfg!(unix))?;
-    socket.bind(address)?;
-    socket.listen(4096)
 }
 
 fn close_on_signal(closing: CancellationToken) -> Result<()> {

@@ -14,7 +14,7 @@ use tokio::{sync::Mutex, time::Instant};
 use url::Url;
 
 use super::{Claims, Error, TokenCache, validation};
-use crate::config::{IssuerSettings, is_secure};
+use crate::{config::IssuerSettings, model::network::is_secure};
 
 /// Bounds the fetches that tokens with unknown key ids can cause.
 const REFETCH_GAP: Duration = Duration::from_secs(10);

@@ -8,7 +8,7 @@ use openidconnect::{
 use serde::{Deserialize, Serialize};
 
 use super::{Claims, Identity, Issuer};
-use crate::config::{DashboardSettings, is_secure};
+use crate::{config::DashboardSettings, model::network::is_secure};
 
 type Client = CoreClient<
     EndpointSet,

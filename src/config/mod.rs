@@ -1,6 +1,8 @@
 //! The settings file. Every key is optional, and paths are relative to the file.
 
+mod email;
 mod emulator;
+mod issuers;
 mod secret;
 mod sections;
 mod subscriptions;
@@ -16,11 +18,10 @@ use serde::Deserialize;
 use url::Url;
 
 pub use self::{
+    email::{EmailSettings, SmtpTls},
+    issuers::IssuerSettings,
     secret::Secret,
-    sections::{
-        CertificateSettings, DashboardSettings, DatabaseSettings, EmailSettings, IssuerSettings,
-        PushSettings, SmtpTls, is_secure,
-    },
+    sections::{CertificateSettings, DashboardSettings, DatabaseSettings, PushSettings},
     subscriptions::{DeclaredSubscription, SubscriptionDefaults},
     topics::TopicSettings,
 };

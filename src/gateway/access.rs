@@ -1,10 +1,10 @@
-//! Who may do what.
+//! From the subscription that a request names to its address, if the caller may use it.
 
-use std::{net::IpAddr, sync::Arc};
+use std::sync::Arc;
 
-use super::{Code, Error, Gateway, Reservation, Result};
+use super::{Caller, Code, Error, Gateway, Result};
 use crate::{
-    auth::{Identity, System},
+    auth::System,
     config::TopicSettings,
     contracts::MessageType,
     model::{
@@ -13,15 +13,6 @@ use crate::{
         text::{excerpt, nearest},
     },
 };
-
-/// A system, a person who operates some, or whoever holds an open topic's key.
-#[derive(Clone)]
-pub struct Caller {
-    pub(super) identity: Option<Arc<Identity>>,
-    pub(super) system: Option<Arc<System>>,
-    pub(super) key_of: Option<Name>,
-    pub(super) address: IpAddr,
-}
 
 /// A subscription as a request names it.
 #[derive(Clone, Copy)]
@@ -50,86 +41,7 @@ pub(super) enum Use {
     Operate(&'static str),
 }
 
-/// The systems whose subscriptions a caller may look at. `None` is all of them.
-pub struct Overseen(Option<Vec<Name>>);
-
-impl Overseen {
-    pub fn includes(&self, system: &str) -> bool {
-        self.0.as_ref().is_none_or(|systems| systems.iter().any(|each| **each == *system))
-    }
-
-    pub(super) fn names(&self) -> Option<Vec<&str>> {
-        self.0.as_ref().map(|systems| systems.iter().map(|each| &**each).collect())
-    }
-}
-
-impl Caller {
-    pub fn is_admin(&self) -> bool {
-        self.system.as_ref().is_some_and(|system| system.is_admin())
-    }
-
-    /// Whose share of the gateway's capacity this call uses, and who it publishes as. No system's id has a colon.
-    pub fn account(&self) -> Name {
-        match (&self.system, &self.key_of) {
-            (Some(system), _) => system.id.clone(),
-            (_, Some(topic)) => Name::trusted(&["key:", topic].concat()),
-            _ => Name::trusted("people:"),
-        }
-    }
-
-    pub(super) fn operates(&self, system: &System) -> bool {
-        self.identity.as_ref().is_some_and(|identity| system.is_operated_by(identity))
-    }
-
-    pub(super) fn own_system(&self) -> Result<&Arc<System>> {
-        let refusal = if self.key_of.is_some() {
-            "A key reaches only the subscriptions that the settings declare on its topic."
-        } else {
-            "An operator may only view, pause, seek and redrive, and names the system with ?system=."
-        };
-        self.system.as_ref().ok_or_else(|| Error::new(Code::MissingRole, refusal))
-    }
-}
-
 impl Gateway {
-    /// Room for a request's body, to be grown as it arrives.
-    pub fn reserve_memory(&self, caller: &Caller) -> Reservation {
-        self.memory.reserve_nothing(&caller.account())
-    }
-
-    /// Whether the caller gets to see how a type is published, or how it is consumed.
-    pub fn may_see(&self, caller: &Caller, message_type: &str, publishing: bool) -> bool {
-        let uses = |system: &Arc<System>| {
-            if publishing { system.may_publish(message_type) } else { system.may_subscribe(message_type) }
-        };
-        caller.is_admin()
-            || caller.system.as_ref().is_some_and(uses)
-            || self.rbac.load().systems().any(|system| caller.operates(system) && uses(system))
-    }
-
-    pub fn may_see_at_all(&self, caller: &Caller, message_type: &str) -> bool {
-        self.may_see(caller, message_type, true) || self.may_see(caller, message_type, false)
-    }
-
-    pub fn overseen(&self, caller: &Caller) -> Overseen {
-        let rbac = self.rbac.load();
-        let systems = caller.system.iter().chain(rbac.systems().filter(|system| caller.operates(system)));
-        Overseen((!caller.is_admin()).then(|| systems.map(|system| system.id.clone()).collect()))
-    }
-
-    /// Beside `dev`, an admin can be any system anyway, and so publishes as one that may.
-    pub fn as_publisher(&self, caller: &Caller, message_type: &str) -> Caller {
-        let is_local_admin =
-            caller.is_admin() && caller.identity.as_ref().is_some_and(|identity| identity.is_dev);
-        let publisher = self
-            .rbac
-            .load()
-            .systems()
-            .find(|system| is_local_admin && system.may_publish(message_type))
-            .cloned();
-        Caller { system: publisher.or_else(|| caller.system.clone()), ..caller.clone() }
-    }
-
     pub(super) fn message_type(&self, caller: &Caller, name: &str) -> Result<Arc<MessageType>> {
         let contracts = self.contracts.load();
         contracts.get(name).cloned().ok_or_else(|| {
@@ -151,11 +63,8 @@ impl Gateway {
             }
             Stream::Topic(topic) => match self.topic(caller.address, topic)? {
                 (topic, settings) if settings.is_open() => {
-                    if let Some(declared) = target
-                        .system
-                        .is_none()
-                        .then(|| declared(caller, topic, settings, name, usage))
-                        .flatten()
+                    if target.system.is_none()
+                        && let Some(declared) = declared(caller, topic, settings, name, usage)
                     {
                         return declared;
                     }
@@ -164,17 +73,7 @@ impl Gateway {
                 (topic, _) => {
                     let (message_type, name) =
                         name.split_once('~').unwrap_or((name, subscription::DEFAULT_NAME));
-                    let found =
-                        self.message_type(caller, message_type).ok().filter(|found| found.topic == *topic);
-                    let unknown = || {
-                        Error::new(
-                            Code::NoSubscription,
-                            format!(
-                                "A subscription on {topic} is named <type> or <type>~<name>, after one of its message types."
-                            ),
-                        )
-                    };
-                    (topic, Some(found.ok_or_else(unknown)?.name.clone()), name)
+                    (topic, Some(self.type_in(topic, message_type)?), name)
                 }
             },
         };
@@ -187,6 +86,15 @@ impl Gateway {
             audit(caller, action, &address.to_string());
         }
         Ok(address)
+    }
+
+    fn type_in(&self, topic: &Name, message_type: &str) -> Result<Name> {
+        let contracts = self.contracts.load();
+        let found = contracts.get(message_type).filter(|found| found.topic == *topic);
+        found.map(|found| found.name.clone()).ok_or_else(|| {
+            let advice = "is named <type> or <type>~<name>, after one of its message types";
+            Error::new(Code::NoSubscription, format!("A subscription on {topic} {advice}."))
+        })
     }
 
     /// The system that a call acts on, and whether the caller acts as that system rather than over it.
@@ -210,7 +118,9 @@ impl Gateway {
             }
             Use::Administer(_) => Some("Doing this for another system needs the role admin."),
         };
-        refusal.map_or(Ok(()), |refusal| Err(Error::new(Code::MissingRole, refusal)))?;
+        if let Some(refusal) = refusal {
+            return Err(Error::new(Code::MissingRole, refusal));
+        }
         // It need not be in rbac.json any more: an admin clears up after systems that have left.
         Ok((named.parse().map_err(|error| Error::invalid(format!("system: {error}.")))?, false))
     }
@@ -252,12 +162,7 @@ fn declared(
         };
         return caller.key_of.is_some().then(unknown);
     };
-    let address = Address {
-        system: Name::trusted(OWN_SYSTEM),
-        message_type: None,
-        name: name.clone(),
-        topic: topic.clone(),
-    };
+    let address = Address::declared(topic, name);
     let allowed = match usage {
         Use::Administer(action) | Use::Operate(action) if caller.is_admin() => {
             audit(caller, action, &address.to_string());

@@ -1,8 +1,10 @@
 //! The use cases. Every entrance comes through here, the one place where roles and contracts are enforced.
 
 mod access;
+mod caller;
 mod credentials;
 mod dead_letters;
+mod declared;
 mod error;
 mod events;
 mod intake;
@@ -14,6 +16,7 @@ mod receive;
 mod records;
 mod reload;
 mod sessions;
+mod settings;
 mod subscriptions;
 mod system_events;
 mod trace;
@@ -29,7 +32,8 @@ use tokio::{
 };
 
 pub use self::{
-    access::{Caller, Stream, Target},
+    access::{Stream, Target},
+    caller::Caller,
     credentials::Credentials,
     error::{Code, Error, Result},
     events::EventRules,

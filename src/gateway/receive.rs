@@ -130,14 +130,12 @@ impl Gateway {
                 .delivery_seconds
                 .observe(self.now().since(first.message.accepted_at()).as_secs_f64());
         }
-        for (traces, Delivery { message, .. }) in
-            self.traces.iter().flat_map(|traces| deliveries.iter().map(move |each| (traces, each)))
-        {
-            message
-                .tracing()
-                .traceparent
-                .iter()
-                .for_each(|parent| traces.delivered(parent, address.stream(), &address.system, message.id()));
+        if let Some(traces) = &self.traces {
+            for Delivery { message, .. } in &deliveries {
+                if let Some(parent) = message.tracing().traceparent {
+                    traces.delivered(&parent, address.stream(), &address.system, message.id());
+                }
+            }
         }
         Ok(Received { deliveries, memory })
     }

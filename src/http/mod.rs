@@ -7,6 +7,8 @@ mod docs;
 mod documents;
 mod error;
 mod event_grid;
+mod ports;
+mod query;
 mod request;
 mod server;
 mod socket;
@@ -18,17 +20,14 @@ use std::sync::Arc;
 use axum::{Router, extract::State, response::IntoResponse, routing::get};
 
 use self::request::Incoming;
-pub use self::{
-    server::{Listener, serve},
-    tls::Tls,
-};
+pub use self::{ports::Port, server::serve, tls::Tls};
 use crate::{
     gateway::{Gateway, Result},
     model::Name,
 };
 
 /// Every port serves every route. On a topic's own port, `/api/events` is that topic.
-pub fn router(gateway: Arc<Gateway>, own_topic: Option<Name>) -> Router {
+fn router(gateway: Arc<Gateway>, own_topic: Option<Name>) -> Router {
     let base = gateway.config.base_path.clone();
     let mut router = typed::routes(&base)
         .merge(docs::routes(&base))

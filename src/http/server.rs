@@ -12,6 +12,7 @@ use std::{
 };
 
 use axum::Router;
+use futures_util::future::join_all;
 use hyper::{
     server::conn::{http1, http2},
     service::service_fn,
@@ -25,7 +26,7 @@ use tokio::{
 };
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-use super::{Tls, answer::Answerer, request::Peer, socket::Socket};
+use super::{Port, Tls, answer::Answerer, request::Peer, socket::Socket};
 use crate::gateway::Gateway;
 
 /// Bounds a request's head, and what a connection keeps as its buffer.
@@ -35,10 +36,10 @@ const REFUSING: usize = 1024;
 const LINGER: Duration = Duration::from_secs(1);
 const DRAIN: Duration = Duration::from_secs(10);
 
-pub struct Listener {
-    pub socket: TcpListener,
-    pub router: Router,
-    pub tls: Option<Arc<Tls>>,
+struct Listener {
+    socket: TcpListener,
+    router: Router,
+    tls: Option<Arc<Tls>>,
 }
 
 /// What all listeners share.
@@ -57,16 +58,23 @@ struct Connection {
 }
 
 /// Serves until `closing` is cancelled, then lets the requests in progress finish.
-pub async fn serve(gateway: Arc<Gateway>, listeners: Vec<Listener>, closing: CancellationToken) {
+pub async fn serve(
+    gateway: Arc<Gateway>,
+    ports: Vec<Port>,
+    tls: Option<Arc<Tls>>,
+    closing: CancellationToken,
+) {
+    let listener = |port: Port| Listener {
+        socket: port.socket,
+        router: super::router(gateway.clone(), port.topic),
+        tls: tls.clone().filter(|_| port.is_https),
+    };
+    let listeners: Vec<_> = ports.into_iter().map(listener).collect();
     let (serving, refusing) =
         (Semaphore::new(gateway.config.limits.connections).into(), Semaphore::new(REFUSING).into());
     let server = Server { gateway, serving, refusing, connections: TaskTracker::new(), closing };
-    server
-        .closing
-        .run_until_cancelled(futures_util::future::join_all(
-            listeners.into_iter().map(|listener| server.accept(listener)),
-        ))
-        .await;
+    let accepting = join_all(listeners.into_iter().map(|listener| server.accept(listener)));
+    server.closing.run_until_cancelled(accepting).await;
     server.connections.close();
     _ = timeout(DRAIN, server.connections.wait()).await;
 }
@@ -124,15 +132,13 @@ impl Connection {
 
     async fn speak_http1(self, mut stream: impl AsyncRead + AsyncWrite + Unpin) {
         {
+            let service = service_fn(|request| self.answerer.clone().answer(request));
             let mut connection = pin!(
                 http1::Builder::new()
                     .timer(TokioTimer::new())
                     .header_read_timeout(self.header_timeout)
                     .max_buf_size(BUFFER_BYTES)
-                    .serve_connection(
-                        TokioIo::new(&mut stream),
-                        service_fn(|request| self.answerer.clone().answer(request))
-                    )
+                    .serve_connection(TokioIo::new(&mut stream), service)
             );
             if self.closing.run_until_cancelled(connection.as_mut()).await.is_none() {
                 connection.as_mut().graceful_shutdown();

@@ -14,6 +14,13 @@ pub struct Tracing<'a> {
     pub traceparent: Option<Cow<'a, str>>,
 }
 
+impl<'a> Tracing<'a> {
+    pub fn headers(self) -> impl Iterator<Item = (&'static str, Cow<'a, str>)> {
+        let headers = [("x-ms-client-tracking-id", self.tracking_id), ("traceparent", self.traceparent)];
+        headers.into_iter().filter_map(|(name, value)| Some((name, value?)))
+    }
+}
+
 /// One message. Its parts share one allocation, as a gateway makes hundreds of thousands a second.
 #[derive(Clone, Debug)]
 pub struct Message {

@@ -3,6 +3,7 @@
 mod attributes;
 pub mod dead_letter;
 pub mod destination;
+mod envelope;
 pub mod event;
 pub mod filter;
 pub mod json;

@@ -4,6 +4,7 @@ use std::net::{IpAddr, Ipv4Addr};
 
 use ipnet::IpNet;
 use serde::Deserialize;
+use url::{Host, Url};
 
 /// From IANA's special-purpose registries, with multicast and Azure's host endpoint.
 const NOT_PUBLIC: [&str; 19] = [
@@ -71,6 +72,19 @@ impl IpRanges {
             client = address.unwrap_or(Ipv4Addr::UNSPECIFIED.into());
         }
         client
+    }
+}
+
+/// HTTPS, or plain HTTP that never leaves the machine.
+pub fn is_secure(url: &Url) -> bool {
+    url.scheme() == "https" || url.scheme() == "http" && url.host().is_some_and(|host| is_loopback(&host))
+}
+
+pub fn is_loopback(host: &Host<impl AsRef<str>>) -> bool {
+    match host {
+        Host::Domain(name) => name.as_ref() == "localhost",
+        Host::Ipv4(address) => address.is_loopback(),
+        Host::Ipv6(address) => address.is_loopback(),
     }
 }
 

@@ -4,6 +4,7 @@
 //! limits hold for the whole deployment. Two may overlap for a moment; the journal's locks make that harmless.
 
 mod azure;
+mod bearer;
 mod export;
 mod handshake;
 mod pusher;
@@ -31,7 +32,8 @@ const CHECK_EVERY: Duration = Duration::from_secs(1);
 /// A send that takes longer at shutdown is repeated once its lock ends.
 const DRAIN: Duration = Duration::from_secs(5);
 
-pub struct Push {
+/// Starts and stops the pushers, and holds what they share.
+pub struct Pushers {
     pub gateway: Arc<Gateway>,
     pub store: Arc<Store>,
     pub sender: Sender,
@@ -41,24 +43,26 @@ pub struct Push {
 
 type Running = HashMap<SubscriptionId, (Arc<Settings>, DropGuard)>;
 
-impl Push {
+impl Pushers {
     pub async fn run(self, closing: CancellationToken) {
-        let (push, id, tasks) = (Arc::new(self), rand::random(), TaskTracker::new());
+        let (pushers, id, tasks) = (Arc::new(self), rand::random(), TaskTracker::new());
         let mut running = Running::new();
         let supervise = async {
             loop {
                 // While the database is away, the pushers carry on as they are.
-                if let Ok(own) = push.own_subscriptions(id).await {
-                    push.reconcile(own, &mut running, &tasks);
+                if let Ok(own) = pushers.own_subscriptions(id).await {
+                    pushers.reconcile(own, &mut running, &tasks);
                 }
-                _ = tokio::time::timeout(CHECK_EVERY, push.gateway.subscribed.notified()).await;
+                _ = tokio::time::timeout(CHECK_EVERY, pushers.gateway.subscribed.notified()).await;
             }
         };
         closing.run_until_cancelled(supervise).await;
         drop(running);
         tasks.close();
-        _ = tokio::time::timeout(DRAIN, async { tokio::join!(push.store.retire_gateway(id), tasks.wait()) })
-            .await;
+        _ = tokio::time::timeout(DRAIN, async {
+            tokio::join!(pushers.store.retire_gateway(id), tasks.wait())
+        })
+        .await;
     }
 
     async fn own_subscriptions(&self, id: i64) -> store::Result<Vec<Pushed>> {

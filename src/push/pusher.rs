@@ -13,15 +13,16 @@ use tokio::{
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use super::{
-    Push,
-    sender::Outcome,
+    Pushers,
+    bearer::Bearer,
+    sender::{Answer, Outcome},
     standing::{Standing, retry_delay},
 };
 use crate::{
     gateway::{self, Delivery, Received, Settlement},
     model::{
         destination::{Destination, Handler},
-        push::{self, State},
+        push::{Push, State},
         subscription::{Address, Settings},
     },
     store::{Pushed, SubscriptionId},
@@ -31,17 +32,14 @@ pub(super) const PAUSE: Duration = Duration::from_secs(1);
 const SETTLE_ATTEMPTS: usize = 5;
 
 pub struct Pusher {
-    pub shared: Arc<Push>,
+    pub shared: Arc<Pushers>,
     pub id: SubscriptionId,
     pub address: Address,
     pub settings: Arc<Settings>,
-    pub push: push::Push,
+    pub push: Push,
     pub destination: Destination,
     pub standing: Mutex<Standing>,
-    /// The delivery identity's token, and when to get a new one.
-    pub bearer: Mutex<Option<(String, Instant)>>,
-    /// Held while a new token is fetched, so that concurrent sends share one.
-    pub renewing: tokio::sync::Mutex<()>,
+    pub bearer: Bearer,
     slots: Arc<Semaphore>,
     rate: Option<DefaultDirectRateLimiter>,
     /// The endpoint is to be left alone, so a receive that is waiting must not deliver.
@@ -51,7 +49,7 @@ pub struct Pusher {
 
 impl Pusher {
     pub fn new(
-        shared: Arc<Push>,
+        shared: Arc<Pushers>,
         Pushed { id, address, settings }: Pushed,
         tasks: TaskTracker,
     ) -> Option<Arc<Self>> {
@@ -66,8 +64,7 @@ impl Pusher {
             rate: push.max_rate.and_then(NonZeroU32::new).map(|rate| RateLimiter::direct(quota(rate))),
             settings: settings.into(),
             standing: Standing::new(push.secrets()).into(),
-            bearer: None.into(),
-            renewing: ().into(),
+            bearer: Bearer::default(),
             back_off: Notify::new(),
             shared,
             id,
@@ -213,22 +210,20 @@ impl Pusher {
             let detail = Some("the token endpoint failed".into());
             return Settlement::Release { delay_seconds: self.push.first_retry_seconds, detail };
         }
-        let Some(outcome) = self
-            .deliver(batch)
-            .await
-            .filter(|outcome| !outcome.as_ref().is_ok_and(|answer| answer.is_success()))
-        else {
-            self.standing.lock().responded();
-            return Settlement::Acknowledge;
+        let outcome = match self.deliver(batch).await {
+            Some(outcome) if !outcome.as_ref().is_ok_and(Answer::is_success) => outcome,
+            _ => {
+                self.standing.lock().responded();
+                return Settlement::Acknowledge;
+            }
         };
-        let (id, status) = (Some(batch[0].message.id()), outcome.as_ref().ok().map(|answer| answer.status));
-        let detail = Some(
-            outcome
-                .as_ref()
-                .map_or_else(|none| none.cause.replace('\0', ""), |answer| format!("HTTP {}", answer.status)),
-        );
-        if let (Some(401), Some((_, renew_at))) = (status, &mut *self.bearer.lock()) {
-            *renew_at = Instant::now();
+        let id = Some(batch[0].message.id());
+        let (status, detail) = match &outcome {
+            Ok(answer) => (Some(answer.status), Some(format!("HTTP {}", answer.status))),
+            Err(none) => (None, Some(none.cause.replace('\0', ""))),
+        };
+        if status == Some(401) {
+            self.bearer.renew_soon();
         }
         if self.is_final(&outcome) {
             let mut standing = self.standing.lock();

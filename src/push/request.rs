@@ -1,16 +1,12 @@
 //! What a delivery looks like: its body, its headers, and its proof of origin.
 
-use std::time::Duration;
-
 use aws_lc_rs::hmac;
 use base64::{Engine, engine::general_purpose::STANDARD};
 use reqwest::{
     Method, Request,
     header::{HeaderName, HeaderValue},
 };
-use serde_json::Value;
 use siphasher::sip128::{Hasher128, SipHasher13};
-use tokio::time::Instant;
 use url::Url;
 
 use super::{azure, export, pusher::Pusher, sender::Outcome};
@@ -87,7 +83,7 @@ impl Pusher {
     pub fn request(&self, method: Method, message: Option<&Stored>) -> Request {
         let mut request = Request::new(method, self.destination.url.clone());
         self.properties(message).for_each(|(name, value)| set(&mut request, name, &value));
-        if let Some((token, _)) = &*self.bearer.lock() {
+        if let Some(token) = self.bearer.token() {
             set(&mut request, "authorization", &format!("Bearer {token}"));
         }
         request
@@ -120,56 +116,17 @@ impl Pusher {
         *request.body_mut() = Some(body.into());
     }
 
-    /// Returns whether there is a token to present, or none is needed.
-    pub async fn refresh_bearer(&self) -> bool {
-        let Some(oauth) = &self.push.oauth else { return true };
-        let _renewing = self.renewing.lock().await;
-        if self.bearer.lock().as_ref().is_some_and(|(_, renew_at)| Instant::now() < *renew_at) {
-            return true;
-        }
-        let Ok(url) = oauth.token_url.parse() else { return false };
-        let mut request = Request::new(Method::POST, url);
-        let scope =
-            oauth.scope.as_ref().map_or(String::new(), |scope| format!("&scope={}", azure::encode(scope)));
-        *request.body_mut() = Some(format!("grant_type=client_credentials{scope}").into());
-        // Basic is the one way of sending these that RFC 6749 obliges every server to take.
-        let [id, secret] = [&oauth.client_id, &oauth.client_secret].map(|text| azure::encode(text));
-        set(&mut request, "authorization", &format!("Basic {}", STANDARD.encode(format!("{id}:{secret}"))));
-        set(&mut request, "content-type", "application/x-www-form-urlencoded");
-
-        let mut outcome = self.send(request).await;
-        if let Some(answer) = outcome.as_mut().ok().filter(|answer| answer.is_success()) {
-            let grant: Value = serde_json::from_slice(&std::mem::replace(
-                &mut answer.body,
-                b"the token endpoint gave no access_token".into(),
-            ))
-            .unwrap_or_default();
-            if let Some(token) = grant["access_token"].as_str() {
-                // Entra's first endpoint gives the lifetime as text.
-                let seconds = grant["expires_in"]
-                    .as_u64()
-                    .or_else(|| grant["expires_in"].as_str()?.parse().ok())
-                    .unwrap_or(300);
-                *self.bearer.lock() =
-                    Some((token.into(), Instant::now() + Duration::from_secs(seconds.min(86_400) / 2)));
-                return true;
-            }
-        }
-        self.count_failure(None, &outcome);
-        false
-    }
-
     fn notification(&self, batch: &[Delivery], format: Format) -> Request {
         let (first, is_batched) = (&batch[0], self.push.max_batch_messages > 1);
         let only = Some(&first.message).filter(|_| batch.len() == 1);
         let mut request = self.request(Method::POST, only);
         self.event_grid_headers(first).iter().for_each(|(name, value)| set(&mut request, name, value));
         if let Some(message) = only {
-            let tracing = message.tracing();
             set(&mut request, "x-messagingapi-messageid", message.id());
             set(&mut request, "x-messagingapi-deliverycount", &first.delivery_count.to_string());
-            tracing.tracking_id.iter().for_each(|id| set(&mut request, "x-ms-client-tracking-id", id));
-            tracing.traceparent.iter().for_each(|parent| set(&mut request, "traceparent", parent));
+            for (name, value) in message.tracing().headers() {
+                set(&mut request, name, &value);
+            }
         }
         let content_type = match format {
             Format::CloudEvents if is_batched => "application/cloudevents-batch+json; charset=utf-8",
@@ -179,9 +136,8 @@ impl Pusher {
         set(&mut request, "content-type", content_type);
         if format == Format::CloudEvents {
             // Azure sends the first, and the specification asks for the second.
-            ["origin", "webhook-request-origin"]
-                .iter()
-                .for_each(|name| set(&mut request, name, self.origin()));
+            set(&mut request, "origin", self.origin());
+            set(&mut request, "webhook-request-origin", self.origin());
         }
         if self.push.handler == Handler::Relay {
             set(&mut request, "servicebusauthorization", &azure::shared_access_signature(&self.destination));

@@ -3,7 +3,7 @@ use std::sync::Arc;
 use serde::Deserialize;
 use sqlx::{Row, postgres::PgRow};
 
-use super::{Page, Result, Store, SubscriptionId, TopicId, log::column, name, time};
+use super::{Page, Result, Store, SubscriptionId, TopicId, column, name, time};
 use crate::model::{
     Message, Position, Run, Timestamp,
     dead_letter::{DeadLetter, DeadLetterId, Fate, Reason, Search},

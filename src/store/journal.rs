@@ -3,8 +3,7 @@ use std::ops::Range;
 use sqlx::{Row, postgres::types::PgRange};
 
 use super::{
-    Result, Server, Store, SubscriptionId, TopicId,
-    log::column,
+    Result, Server, Store, SubscriptionId, TopicId, column,
     pool::{Query, Transaction},
     time,
 };

@@ -3,7 +3,7 @@ use std::sync::Arc;
 use sqlx::{Row, postgres::PgRow};
 
 use super::{
-    Result, Server, Store, TopicId, name, optional_time,
+    Result, Server, Store, TopicId, column, name, optional_time,
     packing::{Packed, body, ends, envelope, unpack},
     time,
 };
@@ -60,7 +60,7 @@ impl Store {
     pub async fn claim_homes(&self, topic: TopicId, types: &[&str]) -> Result<()> {
         let query =
             sqlx::query("SELECT postern.claim_home(name, $1) FROM unnest($2::text[]) name ORDER BY name");
-        self.pool.rows(query.bind(topic).bind(types)).await.map(drop)
+        self.pool.execute(query.bind(topic).bind(types)).await
     }
 
     /// Scheduled runs must come last.
@@ -113,7 +113,7 @@ impl Store {
 
     pub async fn append_due(&self, topic: TopicId, max_bytes: usize) -> Result<()> {
         let query = sqlx::query("SELECT postern.append_due($1, $2)");
-        self.pool.rows(query.bind(topic).bind(max_bytes as i64)).await.map(drop)
+        self.pool.execute(query.bind(topic).bind(max_bytes as i64)).await
     }
 
     pub async fn head(&self, topic: TopicId) -> Result<Head> {
@@ -166,10 +166,6 @@ impl Store {
         let query = sqlx::query("SELECT postern.position_before($1, $2)");
         Ok(self.pool.row(query.bind(topic).bind(moment.to_utc())).await?.get(0))
     }
-}
-
-pub(super) fn column<'a, Item, Value>(items: &'a [Item], value: impl Fn(&'a Item) -> Value) -> Vec<Value> {
-    items.iter().map(value).collect()
 }
 
 fn head(row: &PgRow) -> Head {

@@ -8,6 +8,7 @@ mod journal;
 mod log;
 mod mail;
 mod migrate;
+mod outbox;
 mod packing;
 mod pool;
 mod push;
@@ -25,11 +26,15 @@ pub use diagnosis::Diagnosis;
 pub use journal::{Append, Appended, Entry, JournalLock};
 pub use log::{Head, LogAppended, NewRun, Page, PublishKey};
 pub use mail::Digest;
-pub use push::{Endpoint, Pushed, SystemEvent};
+pub use outbox::SystemEvent;
+pub use push::{Endpoint, Pushed};
 pub use records::{AuditEntry, RefusedPublish};
 
+use chrono::{DateTime, Utc};
+use sqlx::{Row, postgres::PgRow};
+
 use self::pool::Pool;
-use crate::model::Timestamp;
+use crate::model::{Name, Timestamp};
 
 pub type TopicId = i32;
 pub type SubscriptionId = i32;
@@ -88,14 +93,19 @@ impl Store {
     }
 }
 
-fn time(row: &sqlx::postgres::PgRow, column: &str) -> Timestamp {
-    sqlx::Row::get::<chrono::DateTime<chrono::Utc>, _>(row, column).into()
+fn time(row: &PgRow, column: &str) -> Timestamp {
+    row.get::<DateTime<Utc>, _>(column).into()
 }
 
-fn optional_time(row: &sqlx::postgres::PgRow, column: &str) -> Option<Timestamp> {
-    sqlx::Row::get::<Option<chrono::DateTime<chrono::Utc>>, _>(row, column).map(Into::into)
+fn optional_time(row: &PgRow, column: &str) -> Option<Timestamp> {
+    row.get::<Option<DateTime<Utc>>, _>(column).map(Into::into)
 }
 
-fn name(row: &sqlx::postgres::PgRow, column: &str) -> crate::model::Name {
-    crate::model::Name::trusted(sqlx::Row::get(row, column))
+fn name(row: &PgRow, column: &str) -> Name {
+    Name::trusted(row.get(column))
+}
+
+/// One field of each item, to bind as an array.
+fn column<'a, Item, Value>(items: &'a [Item], value: impl Fn(&'a Item) -> Value) -> Vec<Value> {
+    items.iter().map(value).collect()
 }

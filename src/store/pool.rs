@@ -53,6 +53,10 @@ impl Pool {
         Ok(self.rows(query).await?.pop().ok_or(sqlx::Error::RowNotFound)?)
     }
 
+    pub async fn execute(&self, query: Query<'_>) -> Result<()> {
+        self.rows(query).await.map(drop)
+    }
+
     /// For searches and housekeeping.
     pub async fn slow_rows(&self, query: Query<'_>) -> Result<Vec<PgRow>> {
         tokio::time::timeout(SLOW_TIMEOUT, self.run(&self.slow, query)).await.unwrap_or(Err(Error::TimedOut))

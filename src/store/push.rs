@@ -1,9 +1,7 @@
-use serde_json::Value;
 use sqlx::{Row, types::Json};
 
-use super::{Result, Store, SubscriptionId, name, subscriptions::address, time};
+use super::{Result, Store, SubscriptionId, subscriptions::address};
 use crate::model::{
-    Name, Timestamp,
     dead_letter::DeadLetterId,
     push::Health,
     subscription::{Address, Settings},
@@ -22,14 +20,6 @@ pub struct Endpoint {
     pub validation_id: String,
     pub health: Health,
     pub exported_through: DeadLetterId,
-}
-
-pub struct SystemEvent {
-    pub row: i64,
-    pub message_type: Name,
-    pub id: String,
-    pub at: Timestamp,
-    pub data: Value,
 }
 
 impl Store {
@@ -66,10 +56,7 @@ impl Store {
     }
 
     pub async fn retire_gateway(&self, gateway: i64) -> Result<()> {
-        self.pool
-            .rows(sqlx::query("DELETE FROM postern.gateways WHERE id = $1").bind(gateway))
-            .await
-            .map(drop)
+        self.pool.execute(sqlx::query("DELETE FROM postern.gateways WHERE id = $1").bind(gateway)).await
     }
 
     /// A new destination starts without consent, and with a validation id that the old one never saw.
@@ -94,7 +81,7 @@ impl Store {
         let query = sqlx::query(
             "UPDATE postern.push_endpoints SET validate_until = now() + make_interval(secs => $2) WHERE validation_id = $1::uuid",
         );
-        self.pool.rows(query.bind(validation_id).bind(f64::from(seconds))).await.map(drop)
+        self.pool.execute(query.bind(validation_id).bind(f64::from(seconds))).await
     }
 
     /// Records consent, and returns whether the id was open for it.
@@ -108,7 +95,7 @@ impl Store {
     pub async fn save_push_health(&self, subscription: SubscriptionId, health: &Health) -> Result<()> {
         let query =
             sqlx::query("UPDATE postern.push_endpoints SET health = $2::json WHERE subscription_id = $1");
-        self.pool.rows(query.bind(subscription).bind(serde_json::json!(health).to_string())).await.map(drop)
+        self.pool.execute(query.bind(subscription).bind(serde_json::json!(health).to_string())).await
     }
 
     pub async fn push_health(&self, subscription: SubscriptionId) -> Result<Health> {
@@ -129,40 +116,6 @@ impl Store {
     pub async fn save_exported(&self, subscription: SubscriptionId, through: DeadLetterId) -> Result<()> {
         let query =
             sqlx::query("UPDATE postern.push_endpoints SET exported_through = $2 WHERE subscription_id = $1");
-        self.pool.rows(query.bind(subscription).bind(through)).await.map(drop)
-    }
-
-    pub async fn announce_failing(&self, subscription: SubscriptionId) -> Result<()> {
-        self.pool
-            .rows(
-                sqlx::query("SELECT postern.announce_about($1, 'subscription.failing', '{}')")
-                    .bind(subscription),
-            )
-            .await
-            .map(drop)
-    }
-
-    pub async fn announce(&self, message_type: &str, id: &str, data: &Value) -> Result<()> {
-        let query = sqlx::query("SELECT postern.announce($1, $2, $3::json)");
-        self.pool.rows(query.bind(message_type).bind(id).bind(data.to_string())).await.map(drop)
-    }
-
-    pub async fn outbox(&self) -> Result<Vec<SystemEvent>> {
-        let rows = self.pool.rows(sqlx::query("SELECT * FROM postern.outbox ORDER BY id LIMIT 500")).await?;
-        let event = |row| SystemEvent {
-            row: Row::get(row, "id"),
-            message_type: name(row, "type"),
-            id: Row::get(row, "event_id"),
-            at: time(row, "at"),
-            data: Row::get(row, "data"),
-        };
-        Ok(rows.iter().map(event).collect())
-    }
-
-    pub async fn clear_outbox(&self, rows: &[i64]) -> Result<()> {
-        self.pool
-            .rows(sqlx::query("DELETE FROM postern.outbox WHERE id = ANY ($1)").bind(rows))
-            .await
-            .map(drop)
+        self.pool.execute(query.bind(subscription).bind(through)).await
     }
 }

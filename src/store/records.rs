@@ -35,7 +35,7 @@ impl Store {
         );
         let query =
             query.bind(actor).bind(action).bind(&*address.system).bind(address.to_string()).bind(detail);
-        self.pool.rows(query.bind(AUDIT_DAYS)).await.map(drop)
+        self.pool.execute(query.bind(AUDIT_DAYS)).await
     }
 
     /// The newest first. `systems` is `None` for everyone's.

@@ -15,7 +15,7 @@ impl Store {
         let query = sqlx::query(
             "INSERT INTO postern.secrets VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET value = $2",
         );
-        self.pool.rows(query.bind(name).bind(value)).await.map(drop)
+        self.pool.execute(query.bind(name).bind(value)).await
     }
 
     pub async fn recall(&self, name: &str) -> Result<Option<Vec<u8>>> {

@@ -56,7 +56,7 @@ impl Store {
     /// Runs apart from the writes that it announces, because a notifying commit takes a cluster-wide lock.
     pub async fn notify(&self, payload: &str) -> Result<()> {
         let query = sqlx::query("SELECT set_config('synchronous_commit', 'off', true), pg_notify($1, $2)");
-        self.pool.rows(query.bind(CHANNEL).bind(payload)).await.map(drop)
+        self.pool.execute(query.bind(CHANNEL).bind(payload)).await
     }
 
     /// `None` behind a transaction pooler, where a `LISTEN` would stay on someone else's connection.

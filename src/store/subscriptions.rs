@@ -9,7 +9,7 @@ impl Store {
         let query = sqlx::query(
             "INSERT INTO postern.subscriptions (system, type, name, topic_id) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING",
         );
-        self.pool.rows(bind_address(query, topic, address)).await.map(drop)
+        self.pool.execute(bind_address(query, topic, address)).await
     }
 
     /// The subscriptions that exist now: one system's, or everyone's.

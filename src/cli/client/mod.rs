@@ -16,9 +16,8 @@ use url::Url;
 use super::{Exit, Options};
 use crate::{
     auth::System,
-    config::is_secure,
     gateway::Files,
-    model::{Name, OWN_SYSTEM},
+    model::{Name, OWN_SYSTEM, network::is_secure},
 };
 
 #[derive(clap::Args)]

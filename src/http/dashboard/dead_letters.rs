@@ -3,8 +3,8 @@ use maud::{Markup, html};
 
 use super::{
     layout::{Notice, badge, input, payload, table, time},
-    session::Visit,
     subscriptions,
+    visit::Visit,
 };
 use crate::{
     gateway::{Error, Result},
@@ -24,7 +24,7 @@ pub async fn page(visit: Visit) -> Response {
 }
 
 pub async fn change(visit: Visit) -> Response {
-    let (gateway, caller, target) = (&visit.call.gateway, &visit.call.caller, visit.target());
+    let (gateway, caller, target) = (&visit.gateway, &visit.caller, visit.target());
     let ticked = Selection::Ids(visit.fields("id").filter_map(|id| id.parse().ok()).collect());
     let outcome = match visit.field("action") {
         "redrive-all" => {
@@ -49,7 +49,7 @@ async fn render(visit: &Visit, notice: &Notice) -> Response {
 }
 
 async fn by_subscription(visit: &Visit) -> Markup {
-    let statuses = visit.call.gateway.overview(&visit.call.caller).await.subscriptions;
+    let statuses = visit.gateway.overview(&visit.caller).await.subscriptions;
     let empty = if statuses.is_some() {
         "No subscription has dead letters."
     } else {
@@ -70,8 +70,7 @@ async fn of_subscription(visit: &Visit) -> Result<Markup> {
         message_id: visit.optional("message").map(Into::into),
         ..Search::default()
     };
-    let (letters, more) =
-        visit.call.gateway.dead_letters(&visit.call.caller, visit.target(), &search).await?;
+    let (letters, more) = visit.gateway.dead_letters(&visit.caller, visit.target(), &search).await?;
     let kept: Vec<_> = IDENTITY
         .into_iter()
         .chain(["text", "message", "reason"])

@@ -6,7 +6,7 @@ use axum::{
 };
 use maud::{DOCTYPE, Markup, html};
 
-use super::session::{FORM_TOKEN, Visit};
+use super::visit::{FORM_TOKEN, Visit};
 use crate::{
     gateway::{Error, Gateway, Result},
     http::error::status_of,
@@ -52,7 +52,7 @@ pub fn document(gateway: &Gateway, title: &str, body: &Markup) -> Html<String> {
 impl Visit {
     /// `section` is the path of the part of the dashboard that the page belongs to.
     pub fn page(&self, section: &str, title: &str, notice: &Notice, content: Result<Markup>) -> Response {
-        let gateway = &self.call.gateway;
+        let gateway = &self.gateway;
         let failure = content.as_ref().err().or(notice.as_ref().and_then(|notice| notice.as_ref().err()));
         let body = html! {
             a.skip href="#content" { "Skip to the content" }
@@ -67,7 +67,7 @@ impl Visit {
             }
             main #content {
                 h1 { (title) }
-                @for broken in gateway.broken_files().iter().filter(|_| self.call.caller.is_admin()) {
+                @for broken in gateway.broken_files().iter().filter(|_| self.caller.is_admin()) {
                     p.notice.bad role="alert" { "An edit was refused, and the last good set still serves. " (broken) }
                 }
                 @if let Some(Ok(done)) = notice { p.notice.good role="status" { (done) } }

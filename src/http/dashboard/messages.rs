@@ -5,7 +5,7 @@ use maud::{Markup, html};
 
 use super::{
     layout::{Notice, badge, input, payload, table, time},
-    session::Visit,
+    visit::Visit,
 };
 use crate::{
     gateway::{Found, Result, Stream, Whereabouts},
@@ -15,7 +15,7 @@ use crate::{
 const PAGE: usize = 25;
 
 pub async fn find(visit: Visit) -> Response {
-    let (gateway, caller, label) = (&visit.call.gateway, &visit.call.caller, visit.optional("q"));
+    let (gateway, caller, label) = (&visit.gateway, &visit.caller, visit.optional("q"));
     let content = async {
         let found = match label {
             Some(label) => Some(gateway.find(caller, label).await?),
@@ -40,7 +40,7 @@ pub async fn browse(visit: Visit) -> Response {
         visit.optional("topic").map_or(("type", visit.field("type")), |topic| ("topic", topic));
     let stream = if kind == "topic" { Stream::Topic(name) } else { Stream::Type(name) };
     let before = visit.field("before").parse().unwrap_or(Position::MAX).max(1);
-    let content = visit.call.gateway.browse(&visit.call.caller, stream, before, PAGE).await.map(|found| {
+    let content = visit.gateway.browse(&visit.caller, stream, before, PAGE).await.map(|found| {
         html! {
             section.card { (list(&visit, &found, "There are no retained messages here.")) }
             @if let Some(last) = found.last() { a.button href=(visit.link("/browse", &[(kind, name), ("before", &last.message.position().to_string())])) { "Older" } }
@@ -54,9 +54,7 @@ pub async fn page(visit: Visit) -> Response {
 }
 
 pub async fn resend(visit: Visit) -> Response {
-    let resent = async {
-        visit.call.gateway.resend(&visit.call.caller, visit.target(), &message(&visit).await?).await
-    };
+    let resent = async { visit.gateway.resend(&visit.caller, visit.target(), &message(&visit).await?).await };
     render(&visit, &Some(resent.await.map(|()| "It is on its way to that subscription again.".into()))).await
 }
 
@@ -71,17 +69,13 @@ fn list(visit: &Visit, found: &[Found], empty: &str) -> Markup {
 }
 
 async fn message(visit: &Visit) -> Result<Found> {
-    visit
-        .call
-        .gateway
-        .message_at(&visit.call.caller, visit.field("in"), visit.field("at").parse().unwrap_or(0))
-        .await
+    visit.gateway.message_at(&visit.caller, visit.field("in"), visit.field("at").parse().unwrap_or(0)).await
 }
 
 async fn render(visit: &Visit, notice: &Notice) -> Response {
     let content = async {
         let found = message(visit).await?;
-        let trace = visit.call.gateway.trace(&visit.call.caller, &found).await?;
+        let trace = visit.gateway.trace(&visit.caller, &found).await?;
         let rows = trace.states.iter().map(|(address, state)| {
             let (tone, text) = match state {
                 Whereabouts::Waiting => ("warn", "waiting"),

@@ -1,6 +1,7 @@
 //! The dashboard: pages rendered here, forms that post back, and one small script that keeps the
 //! overview live. maud escapes every value, and the content security policy allows nothing inline.
 
+mod audit;
 mod dead_letters;
 mod layout;
 mod messages;
@@ -9,6 +10,7 @@ mod session;
 mod subscription;
 mod subscriptions;
 mod types;
+mod visit;
 
 use std::sync::Arc;
 
@@ -18,7 +20,6 @@ use axum::{
     response::Redirect,
     routing::{get, post},
 };
-
 use tower_http::set_header::SetResponseHeaderLayer;
 
 use crate::gateway::Gateway;
@@ -33,7 +34,7 @@ pub fn routes(base: &str) -> Router<Arc<Gateway>> {
         ("", get(overview::page)),
         ("/", get(Redirect::permanent("../dashboard"))),
         ("/live", get(overview::live)),
-        ("/audit", get(overview::audit)),
+        ("/audit", get(audit::page)),
         ("/types", get(types::list)),
         ("/type", get(types::page).post(types::publish)),
         ("/subscriptions", get(subscriptions::list).post(subscriptions::create)),

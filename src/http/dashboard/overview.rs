@@ -3,16 +3,11 @@ use std::collections::BTreeSet;
 use axum::response::{Html, Response};
 use maud::{Markup, html};
 
-use super::{
-    layout::{count, table, time},
-    session::Visit,
-    subscriptions,
-};
+use super::{layout::count, subscriptions, visit::Visit};
 use crate::{gateway::Status, model::is_system_event};
 
 const CHART_POINTS: usize = 150;
 const NEEDING_ATTENTION: usize = 8;
-const AUDIT_PAGE: usize = 100;
 
 pub async fn page(visit: Visit) -> Response {
     let content = html! { div data-live=(visit.link("/live", &[])) { (panels(&visit).await) } };
@@ -24,7 +19,7 @@ pub async fn live(visit: Visit) -> Html<String> {
 }
 
 async fn panels(visit: &Visit) -> Markup {
-    let overview = visit.call.gateway.overview(&visit.call.caller).await;
+    let overview = visit.gateway.overview(&visit.caller).await;
     let statuses = overview.subscriptions.as_deref();
     let total = |of: fn(&Status) -> u64| {
         statuses.map_or("…".into(), |statuses| count(statuses.iter().map(of).sum()))
@@ -76,8 +71,7 @@ fn chart(title: &str, figure: &str, unit: &str, values: &[f64], tone: &str) -> M
 }
 
 fn flows(visit: &Visit, statuses: &[Status]) -> Markup {
-    let (gateway, contracts, rbac) =
-        (&visit.call.gateway, visit.call.gateway.contracts(), visit.call.gateway.rbac());
+    let (gateway, contracts, rbac) = (&visit.gateway, visit.gateway.contracts(), visit.gateway.rbac());
     let consumers = |stream: &str| {
         statuses
             .iter()
@@ -85,10 +79,8 @@ fn flows(visit: &Visit, statuses: &[Status]) -> Markup {
             .map(|status| &*status.address.system)
             .collect::<BTreeSet<_>>()
     };
-    let types = contracts
-        .types()
-        .map(|each| &*each.name)
-        .filter(|name| gateway.may_see_at_all(&visit.call.caller, name));
+    let types =
+        contracts.types().map(|each| &*each.name).filter(|name| gateway.may_see_at_all(&visit.caller, name));
     let types = types.filter(|name| !is_system_event(name) || !consumers(name).is_empty()).map(|name| {
         let publishers = rbac.systems().filter(|system| system.may_publish(name)).map(|system| &*system.id);
         (
@@ -97,9 +89,10 @@ fn flows(visit: &Visit, statuses: &[Status]) -> Markup {
             publishers.chain(is_system_event(name).then_some("postern")).collect::<Vec<_>>(),
         )
     });
-    let topics = gateway.config.topics.iter().filter(|(name, topic)| {
-        topic.is_open() && (visit.call.caller.is_admin() || !consumers(name).is_empty())
-    });
+    let topics =
+        gateway.config.topics.iter().filter(|(name, topic)| {
+            topic.is_open() && (visit.caller.is_admin() || !consumers(name).is_empty())
+        });
     let topics = topics.map(|(name, topic)| {
         (
             &**name,
@@ -122,20 +115,4 @@ fn flows(visit: &Visit, statuses: &[Status]) -> Markup {
             }
         } }
     }
-}
-
-pub async fn audit(visit: Visit) -> Response {
-    let entries = visit
-        .call
-        .gateway
-        .audit_entries(&visit.call.caller, visit.field("before").parse().unwrap_or(i64::MAX), AUDIT_PAGE)
-        .await;
-    let content = entries.map(|entries| {
-        let rows = entries.iter().map(|entry| html! { td { (time(entry.at)) } td { (entry.actor) } td { (entry.action) } td { (entry.subscription) } td.wrap { (entry.detail) } });
-        html! {
-            section.card { (table(&["When", "Who", "Did", "To", "Detail"], rows, "Nobody has changed, sought, redriven or discarded anything yet.")) }
-            @if let Some(last) = entries.get(AUDIT_PAGE - 1) { a.button href=(visit.link("/audit", &[("before", &last.id.to_string())])) { "Older" } }
-        }
-    });
-    visit.page("/audit", "Audit", &None, content)
 }

@@ -6,8 +6,8 @@ use serde_json::{Map, Value, json};
 
 use super::{
     layout::{Notice, input, payload, table, time},
-    session::Visit,
     subscriptions,
+    visit::Visit,
 };
 use crate::{
     gateway::{Error, Result, Status},
@@ -25,7 +25,7 @@ pub async fn page(visit: Visit) -> Response {
 }
 
 pub async fn change(visit: Visit) -> Response {
-    let (gateway, caller, target) = (&visit.call.gateway, &visit.call.caller, visit.target());
+    let (gateway, caller, target) = (&visit.gateway, &visit.caller, visit.target());
     let subscribe =
         async |keys| gateway.subscribe(caller, target, Patch::new(keys).map_err(Error::invalid)?).await;
     let outcome = async {
@@ -85,7 +85,7 @@ fn settings(visit: &Visit) -> Result<Map<String, Value>> {
 }
 
 async fn render(visit: &Visit, notice: &Notice) -> Response {
-    let status = visit.call.gateway.subscription(&visit.call.caller, visit.target()).await;
+    let status = visit.gateway.subscription(&visit.caller, visit.target()).await;
     let title = status.as_ref().map_or("Subscription".into(), |status| {
         format!("{} / {}", status.address.system, status.address.name)
     });

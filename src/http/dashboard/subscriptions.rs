@@ -5,7 +5,7 @@ use maud::{Markup, html};
 
 use super::{
     layout::{self, Notice, badge, count, input},
-    session::Visit,
+    visit::Visit,
 };
 use crate::{
     gateway::{Error, Result, Status, Stream, Target},
@@ -44,7 +44,7 @@ pub async fn create(visit: Visit) -> Response {
     let created = async {
         let patch = Patch::new([("startFrom".into(), visit.field("start").into())].into_iter().collect())
             .map_err(Error::invalid)?;
-        visit.call.gateway.subscribe(&visit.call.caller, visit.target(), patch).await
+        visit.gateway.subscribe(&visit.caller, visit.target(), patch).await
     };
     match created.await {
         Ok(status) => Redirect::to(&visit.link_to("/subscription", &status.address, &[])).into_response(),
@@ -57,8 +57,7 @@ async fn render(visit: &Visit, notice: &Notice) -> Response {
 }
 
 async fn content(visit: &Visit) -> Result<Markup> {
-    let (gateway, caller, wanted) =
-        (&visit.call.gateway, &visit.call.caller, visit.field("q").trim().to_lowercase());
+    let (gateway, caller, wanted) = (&visit.gateway, &visit.caller, visit.field("q").trim().to_lowercase());
     let mut addresses = gateway.visible_addresses(caller).await?;
     addresses.retain(|address| address.to_string().to_lowercase().contains(&wanted));
     let (total, skip) = (addresses.len(), visit.field("skip").parse().unwrap_or(0).min(addresses.len()));

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::{
     layout::{Notice, badge, payload, table},
-    session::Visit,
+    visit::Visit,
 };
 use crate::{
     gateway::{Code, Error, PublishOptions, Result, Shape},
@@ -14,9 +14,9 @@ use crate::{
 };
 
 pub async fn list(visit: Visit) -> Response {
-    let (gateway, contracts) = (&visit.call.gateway, visit.call.gateway.contracts());
+    let (gateway, contracts) = (&visit.gateway, visit.gateway.contracts());
     let mut types: Vec<_> =
-        contracts.types().filter(|each| gateway.may_see_at_all(&visit.call.caller, &each.name)).collect();
+        contracts.types().filter(|each| gateway.may_see_at_all(&visit.caller, &each.name)).collect();
     types.sort_by_key(|each| is_system_event(&each.name));
     let rows = types.iter().map(|each| {
         html! { td { a href=(visit.link("/type", &[("name", &each.name)])) { (each.name) } } td { (each.topic) } td.wrap { (contracts.description(&each.name)) } }
@@ -29,9 +29,9 @@ pub async fn page(visit: Visit) -> Response {
 }
 
 pub async fn publish(visit: Visit) -> Response {
-    let (gateway, name) = (&visit.call.gateway, visit.field("name"));
+    let (gateway, name) = (&visit.gateway, visit.field("name"));
     let published = async {
-        let publisher = gateway.as_publisher(&visit.call.caller, name);
+        let publisher = gateway.as_publisher(&visit.caller, name);
         let publishing = gateway.authorize_publish(&publisher, name, Shape::Single)?;
         let id = gateway
             .publish(
@@ -51,9 +51,8 @@ fn render(visit: &Visit, notice: &Notice) -> Response {
 }
 
 fn content(visit: &Visit) -> Result<Markup> {
-    let (name, contracts) = (visit.field("name"), visit.call.gateway.contracts());
-    let schema =
-        contracts.bundle(name).filter(|_| visit.call.gateway.may_see_at_all(&visit.call.caller, name));
+    let (name, contracts) = (visit.field("name"), visit.gateway.contracts());
+    let schema = contracts.bundle(name).filter(|_| visit.gateway.may_see_at_all(&visit.caller, name));
     let schema = schema.ok_or_else(|| {
         Error::new(Code::UnknownType, "There is no such type among those that your roles reach.")
     })?;

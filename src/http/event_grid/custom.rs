@@ -10,7 +10,7 @@ use axum::{
 
 use crate::{
     gateway::{Code, Error, EventRules, Gateway, Result, Shape},
-    http::{body::Limit, error::wrong_method, request::Query},
+    http::{body::Limit, error::wrong_method, query::Query},
 };
 
 const VERSION: &str = "2018-01-01";

@@ -19,7 +19,8 @@ use crate::{
     http::{
         body::{self, Limit},
         error::wrong_method,
-        request::{Call, Query},
+        query::Query,
+        request::Call,
     },
     model::{event::Schema, subscription::within},
 };

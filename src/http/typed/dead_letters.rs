@@ -6,7 +6,7 @@ use utoipa::{IntoParams, ToSchema};
 use super::{Addressed, description::Message};
 use crate::{
     gateway::{Code, Error, Result},
-    http::request::{Call, Query},
+    http::{query::Query, request::Call},
     model::{
         Name, Timestamp,
         dead_letter::{self, DeadLetterId, Reason, Search, Selection},

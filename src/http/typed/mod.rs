@@ -20,15 +20,13 @@ use axum::{
 use percent_encoding::percent_decode_str;
 
 pub use self::{description::description, publish::options as publish_options, traffic::Traffic};
-use super::request::{Call, Query};
+use super::{query::Query, request::Call};
 use crate::{
     gateway::{Gateway, Result, Stream, Target},
     model::text::header_safe,
 };
 
 const MESSAGE_ID: HeaderName = HeaderName::from_static("x-messagingapi-messageid");
-const TRACKING_ID: HeaderName = HeaderName::from_static("x-ms-client-tracking-id");
-const TRACEPARENT: HeaderName = HeaderName::from_static("traceparent");
 
 pub fn routes(base: &str) -> Router<Arc<Gateway>> {
     let calls = [

@@ -6,7 +6,7 @@ use axum::{
 use serde::Serialize;
 use utoipa::{IntoParams, ToSchema};
 
-use super::{MESSAGE_ID, TRACEPARENT, TRACKING_ID, description::Message, header_value, step};
+use super::{MESSAGE_ID, description::Message, header_value, step};
 use crate::{
     gateway::{Error, PublishOptions, Result, Shape},
     http::{body::Limit, request::Call},
@@ -15,6 +15,8 @@ use crate::{
 const IDEMPOTENCY_KEY: HeaderName = HeaderName::from_static("idempotency-key");
 const ORDERING_KEY: HeaderName = HeaderName::from_static("x-messagingapi-orderingkey");
 const DELIVER_AT: HeaderName = HeaderName::from_static("x-messagingapi-deliverat");
+const TRACKING_ID: HeaderName = HeaderName::from_static("x-ms-client-tracking-id");
+const TRACEPARENT: HeaderName = HeaderName::from_static("traceparent");
 
 #[derive(IntoParams)]
 #[into_params(parameter_in = Header)]

@@ -7,7 +7,7 @@ use axum::{
 };
 use utoipa::{IntoParams, ToSchema};
 
-use super::{Addressed, MESSAGE_ID, TRACEPARENT, TRACKING_ID, description::Message, header_value};
+use super::{Addressed, MESSAGE_ID, description::Message, header_value};
 use crate::{
     gateway::{self, Delivery, ReceiveOptions, Result},
     http::{body, request::Call},
@@ -88,9 +88,8 @@ pub async fn receive(call: &Call) -> Result<Response> {
     headers.insert(MESSAGE_TOKEN, header_value(&token.encode()));
     headers.insert(DELIVERY_COUNT, delivery_count.into());
     headers.insert(MESSAGE_ID, header_value(message.id()));
-    let tracing = message.tracing();
-    for (name, value) in [(TRACKING_ID, tracing.tracking_id), (TRACEPARENT, tracing.traceparent)] {
-        headers.extend(value.map(|value| (name, header_value(&value))));
+    for (name, value) in message.tracing().headers() {
+        headers.insert(name, header_value(&value));
     }
     Ok(response)
 }

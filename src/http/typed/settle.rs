@@ -9,7 +9,7 @@ use utoipa::ToSchema;
 use super::Addressed;
 use crate::{
     gateway::{Code, Error, Result, Settlement},
-    http::request::{Call, Query},
+    http::{query::Query, request::Call},
 };
 
 #[derive(Deserialize, ToSchema)]

@@ -138,9 +138,10 @@ impl Condition {
                 "one number as its value",
             ),
             NumberIn | NumberNotIn => (each(&given, single).map(Operands::Ranges), "values that are numbers"),
-            NumberInRange | NumberNotInRange => {
-                (each(&given, range).map(Operands::Ranges), "values that are [low, high] pairs of numbers")
-            }
+            NumberInRange | NumberNotInRange => (
+                each(&given, range).map(Operands::Ranges),
+                "values that are [low, high] pairs of numbers, the lower one first",
+            ),
             _ => {
                 given.iter().filter_map(|value| value.as_str()).try_for_each(check_text)?;
                 (

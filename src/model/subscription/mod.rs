@@ -1,13 +1,16 @@
 //! What a subscription is called, how it is set, and how its messages are referred to.
 
+mod patch;
+
 use std::{fmt, ops::RangeInclusive, str::FromStr};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use utoipa::ToSchema;
 
+pub use self::patch::Patch;
 use super::{
-    Name, Position, Timestamp,
+    Name, OWN_SYSTEM, Position, Timestamp,
     filter::Filter,
     push::{Push, Signing},
 };
@@ -16,9 +19,6 @@ pub const DEFAULT_NAME: &str = "default";
 pub const LOCK_SECONDS: RangeInclusive<u32> = 1..=86_400;
 pub const WAIT_SECONDS: RangeInclusive<u32> = 0..=120;
 pub const DELAY_SECONDS: RangeInclusive<u32> = 0..=604_800;
-const MAX_DELIVERY_COUNT: RangeInclusive<u32> = 1..=10_000;
-const TIME_TO_LIVE_SECONDS: RangeInclusive<u32> = 1..=315_360_000;
-const MAX_EMAILS: usize = 20;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Address {
@@ -36,6 +36,16 @@ impl fmt::Display for Address {
 }
 
 impl Address {
+    /// Of a subscription that the settings declare on an open topic.
+    pub fn declared(topic: &Name, name: &Name) -> Self {
+        Self {
+            system: Name::trusted(OWN_SYSTEM),
+            message_type: None,
+            name: name.clone(),
+            topic: topic.clone(),
+        }
+    }
+
     /// Its message type, or its open topic.
     pub fn stream(&self) -> &Name {
         self.message_type.as_ref().unwrap_or(&self.topic)
@@ -127,107 +137,6 @@ impl Settings {
         listed.remove("signing");
         listed.insert("push".into(), self.push.as_ref().map_or(Value::Null, Push::without_secrets));
         listed
-    }
-}
-
-/// Subscribe's body: the settings to change, and where a new subscription starts.
-#[derive(Clone, Debug, Default)]
-pub struct Patch {
-    pub start_from: Start,
-    pub rotates_secret: bool,
-    /// Pauses a push subscription until its owner sends `push` again.
-    unregisters: bool,
-    keys: Map<String, Value>,
-}
-
-impl Patch {
-    pub fn new(mut keys: Map<String, Value>) -> Result<Self, String> {
-        if keys.contains_key("signing") {
-            return Err(
-                "signing: Postern makes the secret; ask for a new one with rotateSigningSecret".into()
-            );
-        }
-        fn take<T: serde::de::DeserializeOwned + Default>(
-            keys: &mut Map<String, Value>,
-            key: &str,
-        ) -> Result<T, String> {
-            let value = serde_json::from_value::<Option<T>>(keys.remove(key).unwrap_or_default());
-            Ok(value.map_err(|error| format!("{key}: {error}"))?.unwrap_or_default())
-        }
-        Ok(Self {
-            start_from: take(&mut keys, "startFrom")?,
-            rotates_secret: take(&mut keys, "rotateSigningSecret")?,
-            unregisters: false,
-            keys,
-        })
-    }
-
-    pub fn unregister() -> Self {
-        Self { unregisters: true, ..Self::default() }
-    }
-
-    /// Makes every key that it leaves out go back to its default.
-    pub fn replacing_all(mut self) -> Self {
-        let keys = serde_json::json!(Settings::default()).as_object().cloned().unwrap_or_default();
-        keys.into_iter()
-            .filter(|(key, _)| key != "signing")
-            .for_each(|(key, _)| _ = self.keys.entry(key).or_insert(Value::Null));
-        self
-    }
-
-    /// For the audit log: the keys, and no values, which may be secrets.
-    pub fn describe(&self) -> String {
-        let keys = self.keys.iter().map(|(key, value)| {
-            if value.is_boolean() || value.is_number() { format!("{key}={value}") } else { key.clone() }
-        });
-        keys.chain(self.rotates_secret.then(|| "rotateSigningSecret".into())).collect::<Vec<_>>().join(", ")
-    }
-
-    pub fn pushes(&self) -> bool {
-        self.keys.get("push").is_some_and(Value::is_object)
-    }
-
-    pub fn only_pauses(&self) -> bool {
-        self.keys.len() == 1 && self.keys.contains_key("paused") && !self.rotates_secret
-    }
-
-    /// `current` with this patch's keys changed; a `null` goes back to `defaults`.
-    pub fn apply(&self, current: &Settings, defaults: &Settings) -> Result<Settings, String> {
-        let (mut merged, defaults) = (serde_json::json!(current), serde_json::json!(defaults));
-        if current.push.as_ref().is_some_and(|push| push.unregistered) && self.keys.contains_key("push") {
-            merged["paused"] = false.into();
-        }
-        if self.unregisters {
-            merged["push"]
-                .as_object_mut()
-                .ok_or("the subscription is not pushed")?
-                .insert("unregistered".into(), true.into());
-            merged["paused"] = true.into();
-        }
-        for (key, value) in &self.keys {
-            merged[key] = if value.is_null() { defaults[key].clone() } else { value.clone() };
-        }
-        // Through text, since a `Value` reports every mistyped number as just "invalid number".
-        let text = merged.to_string();
-        let settings: Settings = serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(
-            &text,
-        ))
-        .map_err(|error| {
-            let problem = error.to_string().replace("`signing`", "`startFrom`, `rotateSigningSecret`");
-            problem.split(" at line ").next().unwrap_or_default().to_owned()
-        })?;
-        within("lockSeconds", settings.lock_seconds, LOCK_SECONDS)?;
-        within("maxDeliveryCount", settings.max_delivery_count, MAX_DELIVERY_COUNT)?;
-        within("timeToLiveSeconds", settings.time_to_live_seconds, TIME_TO_LIVE_SECONDS)?;
-        settings.push.iter().try_for_each(Push::check).map_err(|problem| format!("push: {problem}"))?;
-        // PostgreSQL cannot read JSON that has one.
-        if text.replace("\\\\", "").contains("\\u0000") {
-            return Err("a setting cannot contain NUL".into());
-        }
-        if settings.dead_letter_emails.len() > MAX_EMAILS {
-            return Err(format!("deadLetterEmails takes at most {MAX_EMAILS} addresses"));
-        }
-        Ok(settings)
     }
 }
 

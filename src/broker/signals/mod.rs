@@ -1,5 +1,6 @@
-//! Waking across gateways. Notifications make it prompt; the poll makes it certain, and also keeps
-//! the clock and moves scheduled messages into the log.
+//! Waking across gateways. Notifications make it prompt; the poll makes it certain.
+
+mod poll;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -21,19 +22,16 @@ use tokio::{
 use super::{Broker, subscription::Command};
 use crate::{
     model::Position,
-    store::{self, Head, SubscriptionId, TopicId},
+    store::{Head, SubscriptionId, TopicId},
 };
 
 const NOTIFY_GAP: Duration = Duration::from_millis(10);
 /// A gateway hears its own notifications, so a longer silence than this means that `LISTEN` is deaf.
 const HEARTBEAT: Duration = Duration::from_secs(3);
 const DEAF_AFTER: Duration = Duration::from_secs(5);
-const POLL: Duration = Duration::from_secs(1);
-const POLL_WHILE_DEAF: Duration = Duration::from_millis(25);
-const RETRY: Duration = Duration::from_millis(250);
+const LISTEN_AGAIN: Duration = Duration::from_secs(1);
 /// Keeps a payload under PostgreSQL's 8,000 bytes.
 const MAX_ANNOUNCED: usize = 100;
-const DUE_BYTES: usize = 8 * 1024 * 1024;
 
 #[derive(Default, Serialize, Deserialize)]
 struct News {
@@ -152,7 +150,7 @@ impl Signals {
             if !std::mem::replace(&mut reported, true) {
                 tracing::warn!("LISTEN hears nothing; delivery goes on by polling");
             }
-            sleep(POLL).await;
+            sleep(LISTEN_AGAIN).await;
         }
     }
 
@@ -179,50 +177,5 @@ impl Signals {
         if news.poll {
             self.broker.announcer.poll_now.notify_one();
         }
-    }
-
-    async fn poll(self: Arc<Self>) {
-        let mut away = false;
-        loop {
-            let outcome = self.poll_once().await;
-            match (&outcome, std::mem::replace(&mut away, outcome.is_err())) {
-                (Err(error), false) => tracing::error!(%error, "the database is away"),
-                (Ok(_), true) => tracing::info!("the database is back"),
-                _ => {}
-            }
-            let pause = outcome.unwrap_or(RETRY);
-            if !pause.is_zero() {
-                let started = Instant::now();
-                _ = timeout(pause, self.broker.announcer.poll_now.notified()).await;
-                sleep(POLL_WHILE_DEAF.min(pause).saturating_sub(started.elapsed())).await;
-            }
-        }
-    }
-
-    /// Returns how long to wait for the next poll.
-    async fn poll_once(&self) -> store::Result<Duration> {
-        let broker = &self.broker;
-        let logs: Vec<_> = broker.logs.values().collect();
-        let topics: Vec<_> = logs.iter().map(|log| log.topic).collect();
-        let waiting = broker.subscriptions.find(|seen| seen.has_waiters);
-        let subscriptions: Vec<_> = waiting.iter().map(|(seen, _)| seen.id).collect();
-
-        let asked = Instant::now();
-        let pulse = broker.store.pulse(&topics, &subscriptions).await?;
-        broker.clock.observe(pulse.now, asked);
-        for (log, position) in logs.iter().zip(pulse.heads) {
-            log.observe(Head { server: pulse.server, position });
-        }
-        for ((seen, mailbox), end) in waiting.iter().zip(pulse.journal_ends) {
-            if end != Some(seen.last_entry) {
-                _ = mailbox.send(Command::JournalMoved);
-            }
-        }
-        for log in logs.iter().filter(|log| pulse.due_topics.contains(&log.topic)) {
-            broker.store.append_due(log.topic, DUE_BYTES).await?;
-            broker.announcer.head_moved(log.topic, log.refresh().await?);
-        }
-        let pause = if self.hearing.load(Ordering::Relaxed) { POLL } else { POLL_WHILE_DEAF };
-        Ok(pulse.next_due_at.map_or(pause, |due| due.since(pulse.now).min(pause)))
     }
 }

@@ -1,15 +1,21 @@
 //! Where and how a subscription's messages are pushed.
 
+mod health;
+mod secrets;
+mod signing;
+
 use std::collections::BTreeMap;
 
-use base64::{Engine, engine::general_purpose::STANDARD};
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
 use url::Url;
 use utoipa::ToSchema;
 
+pub use self::{
+    health::{Failure, Health, State},
+    secrets::HIDDEN,
+    signing::Signing,
+};
 use super::{
-    Timestamp,
     destination::{Destination, Handler},
     filter::Key,
     subscription::within,
@@ -20,10 +26,6 @@ const MAX_HEADER_BYTES: usize = 4096;
 const RESERVED_PREFIXES: [&str; 5] = ["aeg-", "webhook-", "content-", "x-messagingapi-", "proxy-"];
 const RESERVED_HEADERS: [&str; 8] =
     ["host", "connection", "transfer-encoding", "upgrade", "te", "trailer", "expect", "keep-alive"];
-const OLD_SECRET_SECONDS: u32 = 86_400;
-pub const HIDDEN: &str = "…";
-/// Hiding a shorter text wherever it occurs would only garble an answer.
-const SHORTEST_SECRET: usize = 6;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
@@ -148,32 +150,9 @@ impl Push {
         std::iter::once(self.destination().map(|destination| destination.url)).chain(token_url).collect()
     }
 
-    /// What must not be kept of an endpoint's answers.
-    pub fn secrets(&self) -> Vec<String> {
-        let urls = self.urls().unwrap_or_default();
-        let in_urls = urls.iter().flat_map(|url| {
-            let values = url.query().into_iter().flat_map(|query| query.split(['&', '=']));
-            values.chain([url.path()]).chain(url.password())
-        });
-        in_urls
-            .chain(self.secret_values())
-            .filter(|text| text.len() >= SHORTEST_SECRET)
-            .map(Into::into)
-            .collect()
-    }
-
-    fn secret_values(&self) -> impl Iterator<Item = &str> {
-        let headers = self.headers.values().filter_map(|value| match value {
-            Property::Static(text) => Some(text),
-            Property::Dynamic { .. } => None,
-        });
-        let oauth = self.oauth.iter().flat_map(|oauth| [&oauth.token_url, &oauth.client_secret]);
-        headers.chain(oauth).chain(&self.url).chain(&self.connection_string).map(String::as_str)
-    }
-
     /// Its messages never quote a value, since any of them may be a secret.
     pub fn check(&self) -> Result<(), String> {
-        if self.secret_values().any(|value| value.rsplit('/').next() == Some(HIDDEN)) {
+        if self.has_hidden_values() {
             return Err(format!("a listing hides secrets behind {HIDDEN}; send the real values"));
         }
         self.urls()?;
@@ -190,32 +169,6 @@ impl Push {
         self.headers.iter().try_for_each(|(name, value)| {
             check_header(name, value).map_err(|problem| format!("headers: {name:?} {problem}"))
         })
-    }
-
-    /// As it may be listed. A URL's path can be as secret as its query.
-    pub fn without_secrets(&self) -> Value {
-        let origin = |url: &str| {
-            Url::parse(url)
-                .map_or(HIDDEN.into(), |url| format!("{}/{HIDDEN}", url.origin().ascii_serialization()))
-        };
-        let mut listed = self.clone();
-        listed.url = self.destination().ok().map(|destination| origin(destination.url.as_str()));
-        listed.connection_string = listed.connection_string.map(|_| HIDDEN.into());
-        listed
-            .headers
-            .values_mut()
-            .filter(|value| matches!(value, Property::Static(_)))
-            .for_each(|value| *value = Property::Static(HIDDEN.into()));
-        listed.oauth = listed.oauth.map(|oauth| OAuth {
-            token_url: origin(&oauth.token_url),
-            client_secret: HIDDEN.into(),
-            ..oauth
-        });
-        let mut listed = json!(listed);
-        listed.as_object_mut().into_iter().for_each(|keys| {
-            keys.retain(|key, value| !value.is_null() && key != "operator" && key != "unregistered")
-        });
-        listed
     }
 }
 
@@ -238,61 +191,4 @@ fn check_header(name: &str, value: &Property) -> Result<(), String> {
         }
         Property::Static(_) => Ok(()),
     }
-}
-
-/// A subscription's Standard Webhooks secrets. After a rotation the old one signs too, for a day.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Signing {
-    pub secret: String,
-    pub old: Option<(String, Timestamp)>,
-}
-
-impl Signing {
-    pub fn after(previous: Option<Self>, now: Timestamp) -> Self {
-        let old = previous.map(|previous| (previous.secret, now.plus_seconds(OLD_SECRET_SECONDS)));
-        Self { secret: format!("whsec_{}", STANDARD.encode(rand::random::<[u8; 32]>())), old }
-    }
-
-    pub fn keys(&self, now: Timestamp) -> impl Iterator<Item = Vec<u8>> {
-        let old = self.old.iter().filter(move |(_, until)| now < *until).map(|(secret, _)| secret);
-        std::iter::once(&self.secret)
-            .chain(old)
-            .filter_map(|secret| STANDARD.decode(secret.strip_prefix("whsec_")?).ok())
-    }
-}
-
-/// How pushing is going, for the subscription's owner.
-#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "camelCase")]
-#[schema(as = PushHealth)]
-pub struct Health {
-    pub state: State,
-    /// The newest first.
-    pub recent_failures: Vec<Failure>,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "camelCase")]
-#[schema(as = PushState)]
-pub enum State {
-    #[default]
-    Starting,
-    /// The endpoint has not consented yet, and messages wait.
-    AwaitingValidation,
-    Active,
-    /// The endpoint is being probed with one message at a time.
-    Failing,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "camelCase")]
-#[schema(as = PushFailure)]
-pub struct Failure {
-    #[schema(value_type = String, format = DateTime)]
-    pub at: Timestamp,
-    pub message_id: Option<String>,
-    /// Null if there was no answer.
-    pub status: Option<u16>,
-    /// The start of the answer, or why there was none.
-    pub response: String,
 }

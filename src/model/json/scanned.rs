@@ -1,12 +1,10 @@
-//! Reading a message's JSON in place, without building a tree.
+//! Cutting a caller's JSON into its parts as written, and checking the limits that the parser has none for.
 
-use std::{borrow::Cow, cmp::Ordering, collections::HashSet, fmt};
+use std::borrow::Cow;
 
-use jsonschema::json::{Array, JsonText, JsonTextDocument, Object};
-pub use jsonschema::json::{JsonTextNode as Value, Node};
-use serde::de::{Deserialize, Deserializer, Error as _, MapAccess, SeqAccess, Visitor};
+use jsonschema::json::Object;
 
-pub type Document<'a> = JsonTextDocument<'a>;
+use super::{Document, Node, UniqueKeys, Value, elements, needs_escaping, parse};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -30,11 +28,6 @@ pub enum Error {
 const MAX_DIGITS: usize = 1000;
 const MAX_MEMBERS: usize = 100;
 const SPACE: [char; 4] = [' ', '\t', '\r', '\n'];
-
-/// Parses text that has been through [`Scanned::parse`].
-pub fn parse(text: &str) -> Result<Document<'_>, serde_json::Error> {
-    JsonText::parse(text.as_bytes())
-}
 
 /// A caller's JSON value, within the limits on nesting and numbers but not yet parsed.
 #[derive(Clone, Copy)]
@@ -133,73 +126,6 @@ impl<'a> Scanned<'a> {
     }
 }
 
-pub fn member<'a>(value: Value<'a>, key: &str) -> Option<Value<'a>> {
-    members(value)?.find_map(|(name, member)| (name == key).then_some(member))
-}
-
-pub fn members(value: Value<'_>) -> Option<impl Iterator<Item = (Cow<'_, str>, Value<'_>)>> {
-    value.as_object().map(|object| object.members())
-}
-
-pub fn elements(value: Value<'_>) -> Option<impl Iterator<Item = Value<'_>>> {
-    value.as_array().map(|array| array.elements())
-}
-
-/// A string's content, or a number or boolean as written.
-pub fn scalar_text(value: Value<'_>) -> Option<Cow<'_, str>> {
-    value
-        .as_string()
-        .or_else(|| value.as_number().map(|number| number.to_string().into()))
-        .or_else(|| value.as_boolean().map(|boolean| boolean.to_string().into()))
-}
-
-fn needs_escaping(text: &str) -> bool {
-    // Without an early exit, the compiler checks many bytes at a time.
-    text.bytes().fold(false, |found, byte| found | matches!(byte, ..b' ' | b'"' | b'\\'))
-}
-
-pub fn write_string(json: &mut String, text: &str) {
-    if needs_escaping(text) {
-        json.push_str(&serde_json::Value::from(text).to_string());
-    } else {
-        json.push('"');
-        json.push_str(text);
-        json.push('"');
-    }
-}
-
-/// Integers are compared exactly, so that large ids stay distinct.
-pub fn compare_numbers(left: &serde_json::Number, right: &serde_json::Number) -> Ordering {
-    if let Some((left, right)) = left.as_i128().zip(right.as_i128()) {
-        return left.cmp(&right);
-    }
-    let float = |number: &serde_json::Number| number.as_str().parse::<f64>().unwrap_or_default();
-    float(left).partial_cmp(&float(right)).unwrap_or(Ordering::Equal)
-}
-
-/// A non-empty object with one more member, whose value goes in byte for byte.
-pub fn with_raw_member(name: &str, json: &str, object: &serde_json::Value) -> String {
-    format!("{{\"{name}\":{json},{}", &object.to_string()[1..])
-}
-
-/// A JSON Pointer (RFC 6901), split once.
-#[derive(Debug)]
-pub struct Pointer(Vec<String>);
-
-impl Pointer {
-    pub fn parse(text: &str) -> Option<Self> {
-        let steps = text.strip_prefix('/')?.split('/');
-        Some(Self(steps.map(|step| step.replace("~1", "/").replace("~0", "~")).collect()))
-    }
-
-    pub fn find<'a>(&self, root: Value<'a>) -> Option<Value<'a>> {
-        self.0.iter().try_fold(root, |value, step| match value.as_object() {
-            Some(object) => object.get(step),
-            None => elements(value)?.nth(step.parse().ok()?),
-        })
-    }
-}
-
 /// Checks nesting and the size of numbers up to the first comma outside any value. Returns how far
 /// that is, and how many object members were written.
 fn scan(bytes: &[u8], max_depth: usize) -> Result<(usize, usize), Error> {
@@ -259,46 +185,5 @@ fn distinct_members(value: Value<'_>) -> usize {
         object.members().map(|(_, member)| 1 + distinct_members(member)).sum()
     } else {
         elements(value).map_or(0, |elements| elements.map(distinct_members).sum())
-    }
-}
-
-/// Deserializing this fails at the first repeated key, with its name and position.
-pub struct UniqueKeys;
-
-impl<'de> Deserialize<'de> for UniqueKeys {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(Self)
-    }
-}
-
-macro_rules! accept {
-    ($($visit:ident($($type:ty)?)),*) => {
-        $(fn $visit<E>(self $(, _: $type)?) -> Result<Self, E> { Ok(self) })*
-    };
-}
-
-impl<'de> Visitor<'de> for UniqueKeys {
-    type Value = Self;
-
-    fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str("JSON")
-    }
-
-    accept!(visit_unit(), visit_bool(bool), visit_i64(i64), visit_u64(u64), visit_f64(f64), visit_str(&str));
-
-    fn visit_seq<A: SeqAccess<'de>>(self, mut elements: A) -> Result<Self, A::Error> {
-        while elements.next_element::<Self>()?.is_some() {}
-        Ok(self)
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut members: A) -> Result<Self, A::Error> {
-        let mut seen = HashSet::new();
-        while let Some(key) = members.next_key::<String>()? {
-            if let Some(key) = seen.replace(key) {
-                return Err(A::Error::custom(format!("the key {key:?} is given twice in one object")));
-            }
-            members.next_value::<Self>()?;
-        }
-        Ok(self)
     }
 }

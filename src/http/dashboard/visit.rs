@@ -1,0 +1,93 @@
+//! The request of someone who is signed in.
+
+use std::sync::Arc;
+
+use axum::{
+    extract::{FromRequest, Request},
+    response::Response,
+};
+use url::form_urlencoded;
+
+use super::{
+    layout,
+    session::{SESSION, cookie, signed_out},
+};
+use crate::{
+    gateway::{Code, Error, Gateway, Result},
+    http::{
+        body::Limit,
+        request::{Call, Incoming},
+    },
+};
+
+pub const FORM_TOKEN: &str = "form-token";
+
+/// A signed-in request. One that changes something has also shown its form token.
+pub struct Visit {
+    call: Call,
+    pub form_token: String,
+    /// The query's fields, then the form's.
+    fields: Vec<(String, String)>,
+}
+
+impl FromRequest<Arc<Gateway>> for Visit {
+    type Rejection = Response;
+
+    async fn from_request(request: Request, gateway: &Arc<Gateway>) -> std::result::Result<Self, Response> {
+        Self::new(gateway, Incoming::new(gateway, request)).await.map_err(|error| signed_out(gateway, &error))
+    }
+}
+
+impl std::ops::Deref for Visit {
+    type Target = Call;
+
+    fn deref(&self) -> &Call {
+        &self.call
+    }
+}
+
+impl Visit {
+    async fn new(gateway: &Arc<Gateway>, incoming: Incoming) -> Result<Self> {
+        let session = cookie(&incoming, SESSION);
+        let (caller, form_token) =
+            (gateway.resume_session(session, incoming.address)?, gateway.form_token(session));
+        let fields = form_urlencoded::parse(incoming.uri.query().unwrap_or_default().as_bytes())
+            .into_owned()
+            .collect();
+        let mut visit = Self { call: incoming.into_call(gateway, caller), form_token, fields };
+        if !visit.call.method.is_safe() {
+            visit.fields.extend(form_urlencoded::parse(&visit.call.body(Limit::Batch).await?.0).into_owned());
+            let shown = visit.field(FORM_TOKEN).as_bytes();
+            if aws_lc_rs::constant_time::verify_slices_are_equal(shown, visit.form_token.as_bytes()).is_err()
+            {
+                return Err(Error::new(
+                    Code::MissingRole,
+                    "This form did not come from the dashboard; reload the page and try again.",
+                ));
+            }
+        }
+        Ok(visit)
+    }
+
+    /// Empty if it is absent.
+    pub fn field(&self, name: &str) -> &str {
+        self.fields(name).last().unwrap_or_default()
+    }
+
+    pub fn optional(&self, name: &str) -> Option<&str> {
+        Some(self.field(name).trim()).filter(|value| !value.is_empty())
+    }
+
+    pub fn fields(&self, name: &str) -> impl Iterator<Item = &str> {
+        self.fields.iter().filter(move |(key, _)| key == name).map(|(_, value)| value.as_str())
+    }
+
+    pub fn link(&self, page: &str, fields: &[(&str, &str)]) -> String {
+        let query = form_urlencoded::Serializer::new(String::new()).extend_pairs(fields).finish();
+        format!(
+            "{}{page}{}{query}",
+            layout::home(&self.call.gateway),
+            if query.is_empty() { "" } else { "?" }
+        )
+    }
+}

@@ -1,0 +1,254 @@
+//! One data folder, and PostgreSQL's own programs run on it.
+
+use std::{
+    fs::{self, File},
+    io::Write,
+    path::{Path, PathBuf},
+    process::{Child, Command, Stdio},
+    sync::mpsc,
+    thread::{self},
+    time::{Duration, Instant},
+};
+
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+
+use super::{
+    Binaries, DataDir, Error, Options, Result,
+    account::{self, Account},
+    at, data_dir,
+};
+
+const USER: &str = "postern";
+const POLL: Duration = Duration::from_millis(20);
+/// The children of a killed server take a moment to notice, and block a new one until they have gone.
+const START_ATTEMPTS: u32 = 5;
+/// A socket's whole path must fit in about 104 bytes.
+const MAX_SOCKET_FOLDER_BYTES: usize = 85;
+
+/// Filling each new WAL segment with zeros would stall every commit for tens of milliseconds.
+/// Terse errors and no parameters keep payloads out of the server's log.
+const SETTINGS: &str = "
+max_connections = 200
+max_wal_size = 2GB
+wal_buffers = 16MB
+wal_init_zero = off
+log_error_verbosity = terse
+log_parameter_max_length = 0
+log_checkpoints = off
+";
+
+pub struct Cluster {
+    binaries: Binaries,
+    account: Account,
+    home: PathBuf,
+    log: PathBuf,
+    socket_folder: PathBuf,
+    tcp_port: Option<u16>,
+    password: String,
+}
+
+impl Cluster {
+    pub fn new(data_dir: &DataDir, binaries: Binaries, options: &Options) -> Result<Self> {
+        let account = Account::for_server()?;
+        let home = data_dir.postgres_home();
+        if !account.can_reach(data_dir.path()) {
+            let path = data_dir.path().display();
+            return Err(Error::Failed(format!(
+                "PostgreSQL does not run as root, and no other user can reach {path}; use --data-dir /var/lib/postern"
+            )));
+        }
+        account.make_private_folder(&home)?;
+        let tcp_port = match options.tcp_port {
+            None if cfg!(windows) => Some(
+                std::net::TcpListener::bind("127.0.0.1:0")
+                    .and_then(|free| free.local_addr())
+                    .map_err(at(&home))?
+                    .port(),
+            ),
+            port => port,
+        };
+        let mut socket_folder = home.clone();
+        if cfg!(unix)
+            && (home.as_os_str().len() > MAX_SOCKET_FOLDER_BYTES || home.to_string_lossy().contains('"'))
+        {
+            socket_folder = Path::new("/tmp").join(format!("postern-{}", uuid::Uuid::new_v4().simple()));
+            account.make_private_folder(&socket_folder)?;
+        }
+        let (log, password) = (data_dir.path().join("postgres.log"), data_dir.secret("postgres.password")?);
+        Ok(Self { binaries, account, home, log, socket_folder, tcp_port, password })
+    }
+
+    pub fn url(&self, database: &str) -> String {
+        let Self { password, socket_folder, tcp_port, .. } = self;
+        match tcp_port {
+            Some(port) => format!("postgres://{USER}:{password}@127.0.0.1:{port}/{database}"),
+            None => {
+                let socket_folder = socket_folder.to_string_lossy();
+                format!(
+                    "postgres://{USER}@localhost:5432/{database}?host={}",
+                    utf8_percent_encode(&socket_folder, NON_ALPHANUMERIC)
+                )
+            }
+        }
+    }
+
+    /// Leaves a data folder that a server can start from.
+    pub fn prepare(&self, fresh: bool) -> Result<()> {
+        self.clear_leftovers()?;
+        if fresh && self.data().exists() {
+            fs::remove_dir_all(self.data()).map_err(at(&self.data()))?;
+        }
+        if !self.data().exists() {
+            self.initialize()?;
+        }
+
+        Ok(())
+    }
+
+    fn data(&self) -> PathBuf {
+        self.home.join("data")
+    }
+
+    pub fn command(&self, program: &str) -> Command {
+        let mut command = self.binaries.command(program);
+        command.current_dir(&self.home).stdin(Stdio::null());
+        self.account.apply(&mut command);
+        command
+    }
+
+    /// Builds the cluster beside its place and renames it, so that an interrupted start leaves no half.
+    fn initialize(&self) -> Result<()> {
+        let (building, password_file) = (self.home.join("new"), self.home.join("password"));
+        _ = fs::remove_dir_all(&building);
+        fs::write(&password_file, &self.password).map_err(at(&password_file))?;
+        self.account.give(&password_file)?;
+        let mut initdb = self.command("initdb");
+        initdb.args([
+            "--username",
+            USER,
+            "--encoding=UTF8",
+            "--locale=C",
+            "--auth-local=trust",
+            "--auth-host=scram-sha-256",
+        ]);
+        let outcome = run(initdb.arg("--pwfile").arg(&password_file).arg("--pgdata").arg(&building));
+        _ = fs::remove_file(&password_file);
+        outcome?;
+        let settings = building.join("postgresql.conf");
+        File::options()
+            .append(true)
+            .open(&settings)
+            .and_then(|mut file| file.write_all(SETTINGS.as_bytes()))
+            .map_err(at(&settings))?;
+        fs::rename(&building, self.data()).map_err(at(&building))
+    }
+
+    /// The lines of `postmaster.pid`: the fourth is the port, the fifth the socket's folder, the eighth the status.
+    fn status(&self) -> Vec<String> {
+        let text = fs::read_to_string(self.data().join("postmaster.pid")).unwrap_or_default();
+        text.lines().map(|line| line.trim().to_owned()).collect()
+    }
+
+    /// Stops a server that outlived its Postern, or removes the lock files of one that did not.
+    /// Its process id proves nothing, as it may have been reused; an answer on its socket does.
+    fn clear_leftovers(&self) -> Result<()> {
+        for _ in 0..25 {
+            let status = self.status();
+            if status.is_empty() {
+                return Ok(());
+            }
+            if status
+                .get(3)
+                .zip(status.get(4))
+                .is_some_and(|(port, folder)| account::answers(Path::new(folder), port))
+            {
+                return self.stop();
+            }
+            thread::sleep(POLL);
+        }
+        _ = fs::remove_file(self.data().join("postmaster.pid"));
+        _ = fs::remove_file(
+            self.socket_folder.join(format!(".s.PGSQL.{}.lock", self.tcp_port.unwrap_or(5432))),
+        );
+        Ok(())
+    }
+
+    pub fn launch(&self) -> Result<Child> {
+        for attempt in 1..=START_ATTEMPTS {
+            let mut child = self.spawn()?;
+            while child.try_wait().map_err(at(&self.home))?.is_none() {
+                let status = self.status();
+                if status.first() == Some(&child.id().to_string())
+                    && status.get(7).is_some_and(|state| state == "ready" || state == "standby")
+                {
+                    return Ok(child);
+                }
+                thread::sleep(POLL);
+            }
+            thread::sleep(Duration::from_millis(100) * attempt);
+        }
+        let log = fs::read_to_string(&self.log).unwrap_or_default();
+        Err(Error::Failed(format!(
+            "PostgreSQL did not start: {} (see {})",
+            log.lines().last().unwrap_or_default(),
+            self.log.display()
+        )))
+    }
+
+    fn spawn(&self) -> Result<Child> {
+        let log = data_dir::private_file().append(true).open(&self.log).map_err(at(&self.log))?;
+        let mut postgres = self.command("postgres");
+        postgres.arg("-D").arg(self.data()).args([
+            "-c",
+            "fsync=on",
+            "-p",
+            &self.tcp_port.unwrap_or(5432).to_string(),
+            "-c",
+        ]);
+        postgres.arg(format!("listen_addresses={}", if self.tcp_port.is_some() { "127.0.0.1" } else { "" }));
+        if cfg!(unix) {
+            postgres.arg("-c").arg(format!("unix_socket_directories=\"{}\"", self.socket_folder.display()));
+        }
+        // glibc would otherwise hand each large statement's memory back, and fault it in again for the next.
+        postgres.env("MALLOC_MMAP_THRESHOLD_", "8388608").env("MALLOC_TRIM_THRESHOLD_", "16777216");
+        postgres.stdout(Stdio::null()).stderr(log).spawn().map_err(at(self.binaries.folder()))
+    }
+
+    pub fn supervise(&self, mut child: Child, stopping: &mpsc::Receiver<()>) {
+        let mut next_restart = Instant::now();
+        while stopping.recv_timeout(5 * POLL) == Err(mpsc::RecvTimeoutError::Timeout) {
+            if matches!(child.try_wait(), Ok(Some(_))) && next_restart <= Instant::now() {
+                tracing::error!(log = %self.log.display(), "the embedded PostgreSQL stopped; starting it again");
+                match self.launch() {
+                    Ok(restarted) => child = restarted,
+                    Err(error) => tracing::error!(%error),
+                }
+                next_restart = Instant::now() + Duration::from_secs(1);
+            }
+        }
+        if matches!(child.try_wait(), Ok(None)) && self.stop().is_err() {
+            _ = child.kill();
+        }
+        _ = child.wait();
+        if self.socket_folder != self.home {
+            _ = fs::remove_dir_all(&self.socket_folder);
+        }
+    }
+
+    fn stop(&self) -> Result<()> {
+        run(self.command("pg_ctl").args(["stop", "--mode=fast", "--wait", "--pgdata"]).arg(self.data()))
+    }
+}
+
+fn run(command: &mut Command) -> Result<()> {
+    let program = PathBuf::from(command.get_program());
+    let output = command.output().map_err(at(&program))?;
+    if output.status.success() {
+        return Ok(());
+    }
+    Err(Error::Failed(format!(
+        "{} failed: {}",
+        program.display(),
+        String::from_utf8_lossy(&output.stderr).trim()
+    )))
+}

@@ -1,0 +1,89 @@
+//! The token that deliveries present, from an OAuth client-credentials grant.
+
+use std::time::Duration;
+
+use base64::{Engine, engine::general_purpose::STANDARD};
+use parking_lot::Mutex;
+use reqwest::{Method, Request};
+use serde_json::Value;
+use tokio::time::Instant;
+
+use super::{azure::encode, pusher::Pusher, request::set};
+use crate::model::push::OAuth;
+
+const DEFAULT_SECONDS: u64 = 300;
+const MAX_SECONDS: u64 = 86_400;
+
+#[derive(Default)]
+pub struct Bearer {
+    grant: Mutex<Option<Grant>>,
+    /// Held while a new token is fetched, so that concurrent sends share one.
+    renewing: tokio::sync::Mutex<()>,
+}
+
+struct Grant {
+    token: String,
+    renew_at: Instant,
+}
+
+impl Bearer {
+    pub fn token(&self) -> Option<String> {
+        self.grant.lock().as_ref().map(|grant| grant.token.clone())
+    }
+
+    /// The endpoint has refused the token.
+    pub fn renew_soon(&self) {
+        if let Some(grant) = &mut *self.grant.lock() {
+            grant.renew_at = Instant::now();
+        }
+    }
+
+    fn is_fresh(&self) -> bool {
+        self.grant.lock().as_ref().is_some_and(|grant| Instant::now() < grant.renew_at)
+    }
+}
+
+impl Pusher {
+    /// Returns whether there is a token to present, or none is needed.
+    pub async fn refresh_bearer(&self) -> bool {
+        let Some(oauth) = &self.push.oauth else { return true };
+        let _renewing = self.bearer.renewing.lock().await;
+        if self.bearer.is_fresh() {
+            return true;
+        }
+        let Some(request) = token_request(oauth) else { return false };
+        let mut outcome = self.send(request).await;
+        if let Some(answer) = outcome.as_mut().ok().filter(|answer| answer.is_success()) {
+            if let Some(grant) = read_grant(&answer.body) {
+                *self.bearer.grant.lock() = Some(grant);
+                return true;
+            }
+            // What it did give may be a secret.
+            answer.body = b"the token endpoint gave no access_token".into();
+        }
+        self.count_failure(None, &outcome);
+        false
+    }
+}
+
+fn token_request(oauth: &OAuth) -> Option<Request> {
+    let mut request = Request::new(Method::POST, oauth.token_url.parse().ok()?);
+    let scope = oauth.scope.as_ref().map_or(String::new(), |scope| format!("&scope={}", encode(scope)));
+    *request.body_mut() = Some(format!("grant_type=client_credentials{scope}").into());
+    // Basic is the one way of sending these that RFC 6749 obliges every server to take.
+    let credentials = format!("{}:{}", encode(&oauth.client_id), encode(&oauth.client_secret));
+    set(&mut request, "authorization", &format!("Basic {}", STANDARD.encode(credentials)));
+    set(&mut request, "content-type", "application/x-www-form-urlencoded");
+    Some(request)
+}
+
+fn read_grant(body: &[u8]) -> Option<Grant> {
+    let grant: Value = serde_json::from_slice(body).ok()?;
+    // Entra's first endpoint gives the lifetime as text.
+    let lifetime = &grant["expires_in"];
+    let seconds = lifetime.as_u64().or_else(|| lifetime.as_str()?.parse().ok()).unwrap_or(DEFAULT_SECONDS);
+    Some(Grant {
+        token: grant["access_token"].as_str()?.into(),
+        renew_at: Instant::now() + Duration::from_secs(seconds.min(MAX_SECONDS) / 2),
+    })
+}

@@ -1,0 +1,47 @@
+//! System events that wait to be published.
+
+use serde_json::Value;
+use sqlx::Row;
+
+use super::{Result, Store, SubscriptionId, name, time};
+use crate::model::{Name, Timestamp};
+
+pub struct SystemEvent {
+    pub row: i64,
+    pub message_type: Name,
+    pub id: String,
+    pub at: Timestamp,
+    pub data: Value,
+}
+
+impl Store {
+    pub async fn announce_failing(&self, subscription: SubscriptionId) -> Result<()> {
+        self.pool
+            .execute(
+                sqlx::query("SELECT postern.announce_about($1, 'subscription.failing', '{}')")
+                    .bind(subscription),
+            )
+            .await
+    }
+
+    pub async fn announce(&self, message_type: &str, id: &str, data: &Value) -> Result<()> {
+        let query = sqlx::query("SELECT postern.announce($1, $2, $3::json)");
+        self.pool.execute(query.bind(message_type).bind(id).bind(data.to_string())).await
+    }
+
+    pub async fn outbox(&self) -> Result<Vec<SystemEvent>> {
+        let rows = self.pool.rows(sqlx::query("SELECT * FROM postern.outbox ORDER BY id LIMIT 500")).await?;
+        let event = |row| SystemEvent {
+            row: Row::get(row, "id"),
+            message_type: name(row, "type"),
+            id: Row::get(row, "event_id"),
+            at: time(row, "at"),
+            data: Row::get(row, "data"),
+        };
+        Ok(rows.iter().map(event).collect())
+    }
+
+    pub async fn clear_outbox(&self, rows: &[i64]) -> Result<()> {
+        self.pool.execute(sqlx::query("DELETE FROM postern.outbox WHERE id = ANY ($1)").bind(rows)).await
+    }
+}
