@@ -47,10 +47,9 @@ pub async fn run(options: &Options) -> Result<()> {
         report.unless_failed("settings", options.config().and_then(|config| Ok(config.with_secrets()?)))
     {
         report.ok("settings", config.file.display());
-        config
-            .unhonoured
-            .iter()
-            .for_each(|key| report.warn("settings", format!("{key} has no effect in Postern")));
+        for key in &config.unhonoured {
+            report.warn("settings", format!("{key} has no effect in Postern"));
+        }
         check_files(&mut report, &config);
         check_issuers(&mut report, &config).await?;
         match &options.database_url {
@@ -72,9 +71,9 @@ pub async fn run(options: &Options) -> Result<()> {
 fn check_files(report: &mut Report, config: &Config) {
     let contracts = Files::load_contracts(config);
     let contracts = report.unless_failed("schemas", contracts);
-    contracts
-        .iter()
-        .for_each(|contracts| report.ok("schemas", format!("{} message types", contracts.types().count())));
+    if let Some(contracts) = &contracts {
+        report.ok("schemas", format!("{} message types", contracts.types().count()));
+    }
     let rbac = Files::load_rbac(config);
     let Some((rbac, contracts)) = report.unless_failed("rbac.json", rbac).zip(contracts) else { return };
     report.ok("rbac.json", format!("{} systems", rbac.systems().count()));
@@ -101,7 +100,9 @@ fn check_files(report: &mut Report, config: &Config) {
         if contracts.get(message_type).is_none()
             || !rbac.system(system).is_some_and(|system| system.may_subscribe(message_type))
         {
-            report.fail("settings", format!("subscriptions[{index}] needs a schema for {message_type}, and a system {system} that may subscribe to it"));
+            let needs =
+                format!("a schema for {message_type}, and a system {system} that may subscribe to it");
+            report.fail("settings", format!("subscriptions[{index}] needs {needs}"));
         }
     }
 }
@@ -135,10 +136,24 @@ async fn check_database(report: &mut Report, config: &Config, url: &str) {
     let Some(diagnosis) = report.unless_failed("database", diagnosis) else { return };
     report.ok("database", format!("PostgreSQL {}", diagnosis.version));
     check_server(report, &diagnosis);
+    for (message_type, topic) in store.homes().await.unwrap_or_default() {
+        let configured = config.home_of(&message_type);
+        if configured != topic {
+            let finding = format!(
+                "the settings move {message_type} from the topic {topic} to {configured}, which Postern refuses \
+                 while messages or subscriptions depend on {topic}; unsubscribe and wait out its retention first"
+            );
+            report.warn("database", finding);
+        }
+    }
     if store.hears_itself().await.unwrap_or(false) {
         report.ok("database", "LISTEN works");
     } else if !config.database.transaction_pooler {
-        report.warn("database", "LISTEN hears nothing, so gateways wake each other by polling; connect directly, or set database.transaction_pooler behind a pooler");
+        report.warn(
+            "database",
+            "LISTEN hears nothing, so gateways wake each other by polling; \
+             connect directly, or set database.transaction_pooler behind a pooler",
+        );
     }
     store.close().await;
 }
@@ -153,7 +168,9 @@ fn check_server(report: &mut Report, server: &Diagnosis) {
             "Postern refuses this isolation; set default_transaction_isolation = 'read committed' for its role",
         ),
     ];
-    problems.iter().filter(|(found, _)| *found).for_each(|(_, finding)| report.fail("database", finding));
+    for (_, finding) in problems.iter().filter(|(found, _)| *found) {
+        report.fail("database", finding);
+    }
     let warnings = [
         (
             server.synchronous_commit == "off",
@@ -165,7 +182,8 @@ fn check_server(report: &mut Report, server: &Diagnosis) {
         ),
         (
             server.standbys > 0 && !waits_for_standby,
-            "replication is asynchronous, so promoting a standby can lose accepted messages; set synchronous_standby_names, with synchronous_commit = on",
+            "replication is asynchronous, so promoting a standby can lose accepted messages; \
+             set synchronous_standby_names, with synchronous_commit = on",
         ),
         (!server.has_lz4, "the server was built without lz4, which slows batches; use a build that has it"),
         (
@@ -173,5 +191,7 @@ fn check_server(report: &mut Report, server: &Diagnosis) {
             "an old snapshot keeps vacuum from freeing space; find it by backend_xmin in pg_stat_activity, and end it",
         ),
     ];
-    warnings.iter().filter(|(found, _)| *found).for_each(|(_, finding)| report.warn("database", finding));
+    for (_, finding) in warnings.iter().filter(|(found, _)| *found) {
+        report.warn("database", finding);
+    }
 }

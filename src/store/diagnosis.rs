@@ -2,7 +2,8 @@ use std::time::Duration;
 
 use sqlx::Row;
 
-use super::{Result, Store};
+use super::{Result, Store, name};
+use crate::model::Name;
 
 const ECHO_WAIT: Duration = Duration::from_secs(2);
 
@@ -28,7 +29,8 @@ impl Store {
             "SELECT current_setting('server_version'), current_setting('server_version_num')::int,
                     current_setting('fsync')::boolean, current_setting('full_page_writes')::boolean,
                     current_setting('synchronous_commit'), current_setting('transaction_isolation'),
-                    EXISTS (SELECT FROM pg_settings WHERE name = 'default_toast_compression' AND 'lz4' = ANY (enumvals)),
+                    EXISTS (SELECT FROM pg_settings
+                        WHERE name = 'default_toast_compression' AND 'lz4' = ANY (enumvals)),
                     (SELECT count(*) FROM pg_stat_replication), current_setting('synchronous_standby_names') <> '',
                     coalesce(max(age(backend_xmin)), 0), coalesce(extract(epoch FROM now() - min(xact_start)) / 60, 0)::int
              FROM pg_stat_activity WHERE backend_xmin IS NOT NULL AND backend_type <> 'autovacuum worker'",
@@ -47,6 +49,15 @@ impl Store {
             snapshot_age: row.get(9),
             snapshot_minutes: row.get(10),
         })
+    }
+
+    /// Each message type's recorded topic. Fails on a database that Postern has never used.
+    pub async fn homes(&self) -> Result<Vec<(Name, Name)>> {
+        let query = sqlx::query(
+            "SELECT m.name AS type, t.name AS topic
+             FROM postern.message_types m JOIN postern.topics t ON t.id = m.topic_id ORDER BY 1",
+        );
+        Ok(self.pool.rows(query).await?.iter().map(|row| (name(row, "type"), name(row, "topic"))).collect())
     }
 
     pub async fn hears_itself(&self) -> Result<bool> {

@@ -51,3 +51,12 @@ async fn doctor_names_what_would_cost_data_or_speed() {
         "{report}"
     );
 }
+
+#[tokio::test]
+async fn doctor_notices_a_type_that_the_settings_move_to_another_topic() {
+    let world = World::new().await;
+    world.set_settings("[topics.finance]\ntypes = [\"invoice.*\"]");
+    let (_, report) = doctor(&world, &world.database.url).await;
+    assert!(report.contains("move invoice.booked.v1 from the topic messages to finance"), "{report}");
+    assert!(!report.contains(CUSTOMER), "{report}");
+}
