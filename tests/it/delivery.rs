@@ -11,7 +11,8 @@ use crate::support::{
 #[tokio::test]
 async fn every_subscription_gets_each_later_message_of_its_type_only() {
     let world = World::new().await;
-    let (invoices, notes) = (world.client("app", INVOICE), world.client("app", ANY));
+    let invoices = world.client("app", INVOICE);
+    let notes = world.client("app", ANY);
     invoices.publish(invoice("before")).await;
     let subscribers =
         [invoices.clone(), invoices.with("subscription=audit"), world.client("system1", INVOICE)];
@@ -199,4 +200,30 @@ async fn a_scheduled_message_enters_once_and_survives_a_crash() {
     assert!(chrono::Utc::now() >= due);
     client.get("receive?waitSeconds=2").await.is(202);
     assert_eq!(world.database.number("SELECT count(*) FROM postern.scheduled").await, 1);
+}
+
+#[tokio::test]
+async fn runs_of_several_types_that_share_a_commit_keep_their_messages_and_counts() {
+    let world = World::new().await;
+    let (notes, invoices) = (world.subscriber(json!({})).await, world.client("app", INVOICE));
+    invoices.subscribe(json!({})).await;
+    let due = (chrono::Utc::now() + chrono::Duration::seconds(2)).to_rfc3339();
+    let publish = async |number: usize| {
+        let id = format!("{number:02}");
+        let (client, message) =
+            if number.is_multiple_of(3) { (&invoices, invoice(&id)) } else { (&notes, note(&id)) };
+        let time = if number.is_multiple_of(2) { &due } else { "" };
+        client.publish_with("X-MessagingApi-DeliverAt", time, message).await.is(200);
+    };
+    futures_util::future::join_all((0..60).map(publish)).await;
+    until("all are due", async || world.database.number("SELECT count(*) FROM postern.scheduled").await == 0)
+        .await;
+
+    let backlogs: Value = notes.subscriptions().await.iter().map(|each| each["backlog"].clone()).collect();
+    assert_eq!(backlogs, json!([40, 20]));
+    let mismatched = "SELECT count(*) FROM postern.messages WHERE id <> body::json #>> '{metadata,id}'";
+    assert_eq!(world.database.number(mismatched).await, 0);
+    let mut received = invoices.drain().await;
+    received.sort();
+    assert_eq!(received, (0..60).step_by(3).map(|number| format!("{number:02}")).collect::<Vec<_>>());
 }

@@ -42,7 +42,8 @@ async fn gateways_start_together_and_any_of_them_serves_any_call() {
 async fn a_gateway_that_fell_behind_a_snapshot_catches_up() {
     let world = World::new().await;
     let second_gateway = world.site.gateway().await;
-    let (busy, idle) = (world.subscriber(json!({})).await, world.client_of(&second_gateway, "app", ANY));
+    let busy = world.subscriber(json!({})).await;
+    let idle = world.client_of(&second_gateway, "app", ANY);
     busy.publish_notes(0..302).await;
     let first = idle.receive().await;
     second_gateway.signal("STOP");
@@ -64,4 +65,22 @@ async fn retention_goes_on_when_a_gateway_dies() {
     until("the log is empty", async || world.database.number("SELECT count(*) FROM postern.log").await == 0)
         .await;
     assert_eq!(world.client_of(&survivor, "app", ANY).dead_letters().await.len(), 10);
+}
+
+#[tokio::test]
+async fn a_gateway_announces_its_commits_once_another_has_joined() {
+    let world = World::new().await;
+    let client = world.client("app", ANY);
+    let _second_gateway = world.site.gateway().await;
+    let mut listener = sqlx::postgres::PgListener::connect(&world.database.url).await.unwrap();
+    listener.listen("postern").await.unwrap();
+    // Heartbeats alone would take five minutes to announce as many.
+    let mut announced = 0;
+    until("a hundred commits were announced", async || {
+        client.publish(note(announced)).await;
+        while !listener.recv().await.unwrap().payload().contains(r#""heads":{""#) {}
+        announced += 1;
+        announced == 100
+    })
+    .await;
 }
