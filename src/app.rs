@@ -84,7 +84,8 @@ impl App {
 
     /// Serves until Ctrl-C or SIGTERM. Parked polls get 202, requests in progress finish, and the database stops last.
     pub async fn run(mut self) -> Result<()> {
-        let (store, address) = (self.pushers.store.clone(), self.ports[0].socket.local_addr()?);
+        let store = self.pushers.store.clone();
+        let address = self.ports[0].socket.local_addr()?;
         self.tasks.extend(self.tls.clone().map(Tls::keep_fresh));
         let serve = http::serve(self.gateway.clone(), self.ports, self.tls, self.closing.clone());
         let mut serving =
@@ -117,8 +118,8 @@ async fn open_store(config: &Config, launch: &Launch<'_>) -> Result<(Arc<Store>,
     let (url, server) = match launch.database_url.clone() {
         Some(url) => (url, None),
         None => {
-            let (data_dir, options) =
-                ((launch.data_dir)()?, postgres::Options { fresh: launch.fresh, tcp_port: None });
+            let data_dir = (launch.data_dir)()?;
+            let options = postgres::Options { fresh: launch.fresh, tcp_port: None };
             let binaries = Binaries::locate(data_dir.major_version().filter(|_| !launch.fresh)).await?;
             let server =
                 tokio::task::spawn_blocking(move || postgres::Server::start(&data_dir, binaries, &options))

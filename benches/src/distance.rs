@@ -21,7 +21,8 @@ use crate::{
 const ROUND_TRIP: Duration = Duration::from_millis(2);
 
 pub async fn run() -> Result<()> {
-    let (near, mut far) = (Postern::start("").await?, Postern::start("").await?);
+    let near = Postern::start("").await?;
+    let mut far = Postern::start("").await?;
     let port = start_relay(far.socket_folder().join(".s.PGSQL.5432"))?;
     let url = format!("postgres://postern@127.0.0.1:{port}/postgres?sslmode=disable");
     let usage = Usage {
@@ -42,9 +43,11 @@ fn start_relay(socket: PathBuf) -> Result<u16> {
     let port = listener.local_addr()?.port();
     thread::spawn(move || -> io::Result<()> {
         loop {
-            let (gateway, database) = (listener.accept()?.0, UnixStream::connect(&socket)?);
+            let gateway = listener.accept()?.0;
+            let database = UnixStream::connect(&socket)?;
             gateway.set_nodelay(true)?;
-            let (mut requests, mut to_database) = (gateway.try_clone()?, database.try_clone()?);
+            let mut requests = gateway.try_clone()?;
+            let mut to_database = database.try_clone()?;
             thread::spawn(move || io::copy(&mut requests, &mut to_database));
             copy_late(database, gateway);
         }

@@ -16,7 +16,17 @@ const BATCH_SIZES: [u64; 2] = [100_000, 1_000_000];
 
 pub async fn run() -> Result<()> {
     let postern = Postern::start("sweep_seconds = 1").await?;
-    let filter = |least: i64| json!({ "filter": { "advancedFilters": [{ "operatorType": "NumberGreaterThan", "key": "data.data.amount", "value": least }] } });
+    let filter = |least: i64| {
+        json!({
+            "filter": {
+                "advancedFilters": [{
+                    "operatorType": "NumberGreaterThan",
+                    "key": "data.data.amount",
+                    "value": least,
+                }],
+            },
+        })
+    };
     let plain = postern.plain().await?;
     throughput(&plain, Load::batch().of(200_000)).await?;
     let usages = [

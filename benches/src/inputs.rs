@@ -35,10 +35,18 @@ pub fn large_schema() -> Value {
             ]
             .map(|(name, schema)| (name.to_owned(), schema)),
         );
-        json!({ "type": "object", "required": ["invoiceId", "currency"], "additionalProperties": false, "properties": properties })
+        json!({
+            "type": "object",
+            "required": ["invoiceId", "currency"],
+            "additionalProperties": false,
+            "properties": properties,
+        })
     };
     let variants: Vec<_> = (1..=VARIANTS).map(variant).collect();
-    json!({ "type": "object", "properties": { "metadata": { "$ref": "common/header.v1.json" }, "data": { "oneOf": variants } } })
+    json!({
+        "type": "object",
+        "properties": { "metadata": { "$ref": "common/header.v1.json" }, "data": { "oneOf": variants } },
+    })
 }
 
 pub async fn run() -> Result<()> {

@@ -39,10 +39,12 @@ pub async fn run() -> Result<()> {
     .await?;
 
     // It accepts connections, through its backlog, and never answers.
-    let (crowded, hanging) = (Postern::start(SETTINGS).await?, TcpListener::bind("127.0.0.1:0").await?);
-    let (healthy, stuck) = (Pushed::start(&crowded).await?, crowded.usage(&["invoice.2"], json!({})).await?);
-    let (mut owner, push) =
-        (stuck.connect(0).await?, json!({ "push": { "url": format!("http://{}", hanging.local_addr()?) } }));
+    let crowded = Postern::start(SETTINGS).await?;
+    let hanging = TcpListener::bind("127.0.0.1:0").await?;
+    let healthy = Pushed::start(&crowded).await?;
+    let stuck = crowded.usage(&["invoice.2"], json!({})).await?;
+    let mut owner = stuck.connect(0).await?;
+    let push = json!({ "push": { "url": format!("http://{}", hanging.local_addr()?) } });
     for name in 0..100 {
         owner.post(&format!("subscribe?subscription=hanging{name}"), &push).await?;
     }
@@ -120,8 +122,9 @@ struct Pushed<T> {
 
 impl Pushed<Usage> {
     async fn start(postern: &Postern) -> Result<Self> {
-        let (listener, inbox, mut endpoint) =
-            (TcpListener::bind("127.0.0.1:0").await?, Inbox::default(), JoinSet::new());
+        let listener = TcpListener::bind("127.0.0.1:0").await?;
+        let inbox = Inbox::default();
+        let mut endpoint = JoinSet::new();
         let push =
             json!({ "push": { "url": format!("http://{}", listener.local_addr()?), "maxConcurrency": 64 } });
         let arrivals = inbox.clone();

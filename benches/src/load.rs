@@ -98,7 +98,9 @@ async fn connect<S: System>(system: &S, count: usize) -> Result<Vec<S::Client>> 
 
 /// Returns how many were published.
 async fn publish_all(publishers: Vec<impl Client>, load: Load, messages: &Messages) -> Result<u64> {
-    let (started, first, mut tasks) = (Instant::now(), take_numbers(0).start, JoinSet::new());
+    let started = Instant::now();
+    let first = take_numbers(0).start;
+    let mut tasks = JoinSet::new();
     let goes_on = move || match load.until {
         Until::Seconds(seconds) => started.elapsed().as_secs() < seconds,
         Until::Messages(count) => take_numbers(0).start - first < count,
@@ -126,7 +128,9 @@ impl Consumers {
     fn start(clients: Vec<impl Client>, most: usize, on_receive: impl Fn(&[u64]) + Clone + 'static) -> Self {
         let mut consumers = Self { tasks: JoinSet::new(), tally: Rc::default() };
         for mut client in clients {
-            let (tally, on_receive, mut numbers) = (consumers.tally.clone(), on_receive.clone(), Vec::new());
+            let tally = consumers.tally.clone();
+            let on_receive = on_receive.clone();
+            let mut numbers = Vec::new();
             consumers.tasks.spawn_local(async move {
                 loop {
                     client.receive(most, &mut numbers).await?;
@@ -188,7 +192,8 @@ pub async fn on_both_workloads(name: &str, changed: &impl System, base: &impl Sy
 
 /// Messages published a second, with nobody receiving.
 pub async fn fill(system: &impl System, load: Load) -> Result<f64> {
-    let (messages, publishers) = (Messages::of_size(load.bytes), connect(system, load.publishers).await?);
+    let messages = Messages::of_size(load.bytes);
+    let publishers = connect(system, load.publishers).await?;
     let started = Instant::now();
     Ok(publish_all(publishers, load, &messages).await? as f64 / started.elapsed().as_secs_f64())
 }
@@ -205,7 +210,8 @@ pub async fn drain(system: &impl System, load: Load, count: u64) -> Result<f64> 
 pub async fn latency(publishing: &impl System, receiving: &impl System, clients: usize) -> Result<[f64; 2]> {
     let each = crate::setting("BENCH_SECONDS", 4) * 1000 / clients as u64;
     let (messages, first) = (Messages::of_size(320), take_numbers(0).start);
-    let (sent, delays) = (Rc::new(RefCell::new(Vec::<Instant>::new())), Rc::new(RefCell::new(Vec::new())));
+    let sent = Rc::new(RefCell::new(Vec::<Instant>::new()));
+    let delays = Rc::new(RefCell::new(Vec::new()));
     let (sent_at, found) = (sent.clone(), delays.clone());
     let record = move |numbers: &[u64]| {
         found.borrow_mut().extend(
@@ -216,7 +222,8 @@ pub async fn latency(publishing: &impl System, receiving: &impl System, clients:
     };
     let consumers = Consumers::start(connect(receiving, clients).await?, 1, record);
 
-    let (mut tasks, publishers) = (JoinSet::new(), connect(publishing, clients).await?);
+    let mut tasks = JoinSet::new();
+    let publishers = connect(publishing, clients).await?;
     let start = tokio::time::Instant::now() + Duration::from_millis(100);
     for (index, mut publisher) in publishers.into_iter().enumerate() {
         let (messages, sent) = (messages.clone(), sent.clone());

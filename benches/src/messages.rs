@@ -19,11 +19,9 @@ impl Messages {
     pub fn of_size(bytes: usize) -> Self {
         let mut random = StdRng::seed_from_u64(bytes as u64);
         let make = |_| {
-            let (invoice, customer, cents) = (
-                random.random_range(1_000_000..9_999_999),
-                random.random_range(0..CUSTOMERS),
-                random.random_range(100..999_999),
-            );
+            let invoice = random.random_range(1_000_000..9_999_999);
+            let customer = random.random_range(0..CUSTOMERS);
+            let cents = random.random_range(100..999_999);
             let time = format!(
                 "2030-01-02T{:02}:{:02}:{:02}Z",
                 random.random_range(0..24),

@@ -44,8 +44,8 @@ pub async fn gateways() -> Result<()> {
     table_of_ratios("two gateways");
     let mut postern = Postern::start("").await?;
     let (alone, first) = (Postern::start("").await?, postern.plain().await?);
-    let (one, second) =
-        (alone.plain().await?, Usage { ports: vec![postern.add_gateway().await?], ..first.clone() });
+    let one = alone.plain().await?;
+    let second = Usage { ports: vec![postern.add_gateway().await?], ..first.clone() };
     let both = Usage { ports: [&first.ports[..], &second.ports].concat(), ..first.clone() };
     on_both_workloads("one subscription, against one gateway", &both, &one).await?;
     let [p50, p99] = latency(&first, &second, 8).await?;
@@ -128,8 +128,9 @@ pub async fn overload() -> Result<()> {
         if let Ok(cgroup) = std::env::var("BENCH_CGROUP") {
             postern.server.confine(&cgroup)?;
         }
-        let (usage, messages, started) =
-            (postern.plain().await?, Messages::of_size(1_000_000), Instant::now());
+        let usage = postern.plain().await?;
+        let messages = Messages::of_size(1_000_000);
+        let started = Instant::now();
         let counts = futures_util::future::try_join_all((0..publishers).map(async |index| {
             let (mut counts, mut publisher) = ([0, 0], usage.connect(index).await?);
             while started.elapsed().as_secs() < 10 {

@@ -165,11 +165,9 @@ impl Rbac {
                 "the settings list several issuers, so give the system {id} an \"issuer\": its tokens' iss"
             ));
         }
-        system
-            .subjects
-            .iter_mut()
-            .chain(&mut system.operators)
-            .for_each(|subject| *subject = canonical_subject(subject.trim()));
+        for subject in system.subjects.iter_mut().chain(&mut system.operators) {
+            *subject = canonical_subject(subject.trim());
+        }
         let system = Arc::new(system);
         if self.by_id.insert(id.clone(), system.clone()).is_some() {
             return Err(format!("two systems have the id {id}; rename or merge them"));

@@ -33,8 +33,8 @@ pub async fn begin(
     settings: &DashboardSettings,
     redirect_url: String,
 ) -> Result<(String, Pending), String> {
-    let (client, (challenge, verifier)) =
-        (client(issuer, settings, &redirect_url).await?, PkceCodeChallenge::new_random_sha256());
+    let client = client(issuer, settings, &redirect_url).await?;
+    let (challenge, verifier) = PkceCodeChallenge::new_random_sha256();
     let request = client.authorize_url(
         CoreAuthenticationFlow::AuthorizationCode,
         CsrfToken::new_random,
@@ -62,7 +62,8 @@ pub async fn finish(
     if state != pending.state {
         return Err("the answer is not to this browser's request".into());
     }
-    let (client, http) = (client(issuer, settings, &pending.redirect_url).await?, issuer.client.clone());
+    let client = client(issuer, settings, &pending.redirect_url).await?;
+    let http = issuer.client.clone();
     let exchange =
         client.exchange_code(AuthorizationCode::new(code.into())).map_err(|error| error.to_string())?;
     let exchange = exchange.set_pkce_verifier(PkceCodeVerifier::new(pending.verifier));

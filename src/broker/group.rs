@@ -57,6 +57,8 @@ impl<T> Groups<T> {
 
     /// Puts these first in line for the next group.
     pub fn put_back(&mut self, items: Vec<T>) {
-        items.into_iter().rev().for_each(|item| self.waiting.push_front(item));
+        for item in items.into_iter().rev() {
+            self.waiting.push_front(item);
+        }
     }
 }

@@ -41,12 +41,16 @@ async fn run(store: Arc<Store>, mut groups: Groups<Waiting>) {
         let (appends, replies): (Vec<_>, Vec<_>) = group.into_iter().unzip();
         match store.append_entries(&appends).await {
             Ok(appended) => {
-                replies.into_iter().zip(appended).for_each(|(reply, appended)| _ = reply.send(Ok(appended)))
+                for (reply, appended) in replies.into_iter().zip(appended) {
+                    _ = reply.send(Ok(appended));
+                }
             }
             Err(error) => {
                 // Those queued behind a failure would only wait for the same answer.
                 let queued = groups.take_all().into_iter().map(|(_, reply)| reply);
-                replies.into_iter().chain(queued).for_each(|reply| _ = reply.send(Err(error.clone().into())));
+                for reply in replies.into_iter().chain(queued) {
+                    _ = reply.send(Err(error.clone().into()));
+                }
             }
         }
     }

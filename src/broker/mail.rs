@@ -124,8 +124,9 @@ impl Mailer {
         for (reason, count) in &digest.counts_by_reason {
             _ = writeln!(body, "  {}: {count}", reason.replace('_', " "));
         }
-        let (base, list, redrive) =
-            (&self.base_url, address.path("deadletters"), address.path("deadletters/redrive"));
+        let base = &self.base_url;
+        let list = address.path("deadletters");
+        let redrive = address.path("deadletters/redrive");
         _ = write!(body, "\nList them:\n  GET {base}{list}\nSend them again:\n  POST {base}{redrive}\n");
         body
     }

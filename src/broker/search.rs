@@ -48,7 +48,9 @@ impl Broker {
     /// Those that are still retained, until they fill a batch.
     pub async fn messages(&self, topic: &Name, positions: Vec<Position>) -> Result<Vec<Stored>> {
         let log = &self.logs[topic];
-        let (server, mut messages, mut bytes) = (log.refresh().await?.server, Vec::new(), 0);
+        let server = log.refresh().await?.server;
+        let mut messages = Vec::new();
+        let mut bytes = 0;
         for position in positions {
             match log.message(server, None, position).await {
                 Ok(_) if bytes > self.limits.batch_bytes => break,

@@ -61,7 +61,8 @@ fn tour(gateway: &Gateway, base: &str, key: &DevKey) -> Result<Option<String>> {
         Some((name, publisher, consumer, contracts.example(name)?))
     });
     let Some((name, publisher, consumer, example)) = found else { return Ok(None) };
-    let (publisher_token, consumer_token) = (key.mint(&publisher.id)?, key.mint(&consumer.id)?);
+    let publisher_token = key.mint(&publisher.id)?;
+    let consumer_token = key.mint(&consumer.id)?;
     let [publisher, consumer] =
         [publisher, consumer].map(|system| system.name.as_deref().unwrap_or(&system.id));
     let example = example.replace('\'', r"'\''");

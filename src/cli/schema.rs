@@ -67,14 +67,22 @@ pub async fn run(options: &Options, Command::Check(arguments): &Command) -> Resu
                 Some(contract) => try_retained(&client, contract, arguments.messages).await?,
                 None => (0, Vec::new()),
             };
-            impacts.push(json!({ "messageType": name, "subscribers": subscribers, "tried": tried, "failed": failing.len(), "firstFailed": failing.first() }));
+            impacts.push(json!({
+                "messageType": name,
+                "subscribers": subscribers,
+                "tried": tried,
+                "failed": failing.len(),
+                "firstFailed": failing.first(),
+            }));
         }
     }
     let is_compatible = findings.is_empty() && impacts.iter().all(|impact| impact["failed"] == 0);
     if arguments.connection.json {
         println!("{}", json!({ "compatible": is_compatible, "findings": findings, "gateway": impacts }));
     } else {
-        findings.iter().for_each(|finding| println!("{finding}"));
+        for finding in &findings {
+            println!("{finding}");
+        }
         impacts.iter().for_each(print_impact);
         println!("{}", if is_compatible { "The change is compatible." } else { "" });
     }
@@ -84,7 +92,9 @@ pub async fn run(options: &Options, Command::Check(arguments): &Command) -> Resu
 
 /// How many were tried, and the ids of those that the new schema refuses.
 async fn try_retained(client: &Client, contract: &MessageType, most: usize) -> Result<(usize, Vec<String>)> {
-    let (mut tried, mut failing, mut before) = (0, Vec::new(), Position::MAX);
+    let mut tried = 0;
+    let mut failing = Vec::new();
+    let mut before = Position::MAX;
     while tried < most {
         let query = [("before", before.to_string()), ("limit", (most - tried).min(1000).to_string())];
         let Page { messages } =

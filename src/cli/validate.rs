@@ -22,7 +22,8 @@ pub struct Arguments {
 }
 
 pub fn run(options: &Options, arguments: &Arguments) -> Result<()> {
-    let (config, name) = (options.config_or_samples()?, &arguments.message_type);
+    let config = options.config_or_samples()?;
+    let name = &arguments.message_type;
     let contracts = Files::load_contracts(&config)?;
     let similar = || nearest(name, contracts.types().map(|each| &*each.name)).unwrap_or_default();
     let contract = contracts
@@ -44,11 +45,11 @@ pub fn run(options: &Options, arguments: &Arguments) -> Result<()> {
     } else if invalid.is_empty() {
         println!("{} valid.", messages.len());
     } else {
-        invalid.iter().for_each(|(line, violations)| {
-            violations.iter().for_each(|each| {
-                println!("line {line}: {}: {}", printable(&each.path), printable(&each.message))
-            })
-        });
+        for (line, violations) in &invalid {
+            for each in violations {
+                println!("line {line}: {}: {}", printable(&each.path), printable(&each.message));
+            }
+        }
     }
     ensure!(invalid.is_empty(), "{} of {} do not match {name}", invalid.len(), messages.len());
     Ok(())

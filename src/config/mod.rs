@@ -120,10 +120,8 @@ impl Default for Config {
 
 impl Config {
     pub fn load(file: &Path) -> Result<Self, FileError> {
-        let (text, is_json) = (
-            read_text(file)?,
-            file.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json")),
-        );
+        let text = read_text(file)?;
+        let is_json = file.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json"));
         if is_json { emulator::load(file, &text) } else { Self::parse(file, &text) }
     }
 

@@ -6,8 +6,10 @@ use url::Url;
 use super::{Audience, Contracts, rewrite::COMPONENTS};
 
 pub fn document(contracts: &Contracts, base_url: &Url, audience: Audience<'_>) -> serde_json::Value {
-    let (mut channels, mut operations, mut messages, mut wanted) =
-        (Map::new(), Map::new(), Map::new(), Vec::new());
+    let mut channels = Map::new();
+    let mut operations = Map::new();
+    let mut messages = Map::new();
+    let mut wanted = Vec::new();
     let names = super::openapi::component_names(contracts, &Map::new(), &Map::new());
     for name in contracts.types().map(|each| &*each.name) {
         let id = &names[name];
@@ -23,9 +25,20 @@ pub fn document(contracts: &Contracts, base_url: &Url, audience: Audience<'_>) -
                 channel.clone(),
                 json!({ "address": format!("/message/{name}/{call}"), "messages": message }),
             );
-            let operation = json!({ "action": action, "channel": { "$ref": format!("#/channels/{channel}") }, "bindings": { "http": { "method": method } } });
+            let operation = json!({
+                "action": action,
+                "channel": { "$ref": format!("#/channels/{channel}") },
+                "bindings": { "http": { "method": method } },
+            });
             operations.insert(channel, operation);
-            messages.insert(id.clone(), json!({ "name": name, "summary": contracts.description(name), "payload": { "$ref": format!("{COMPONENTS}{id}") } }));
+            messages.insert(
+                id.clone(),
+                json!({
+                    "name": name,
+                    "summary": contracts.description(name),
+                    "payload": { "$ref": format!("{COMPONENTS}{id}") },
+                }),
+            );
             wanted.push(name.to_owned());
         }
     }
@@ -34,7 +47,14 @@ pub fn document(contracts: &Contracts, base_url: &Url, audience: Audience<'_>) -
         "asyncapi": "3.0.0",
         "info": { "title": "Postern", "version": env!("CARGO_PKG_VERSION") },
         "defaultContentType": "application/json",
-        "servers": { "gateway": { "host": base_url.authority(), "pathname": base_url.path(), "protocol": base_url.scheme(), "security": security } },
+        "servers": {
+            "gateway": {
+                "host": base_url.authority(),
+                "pathname": base_url.path(),
+                "protocol": base_url.scheme(),
+                "security": security,
+            },
+        },
         "channels": channels,
         "operations": operations,
         "components": { "messages": messages, "schemas": contracts.components(wanted, &names, COMPONENTS) },

@@ -13,9 +13,11 @@ impl Contracts {
         let names = self.schemas.keys().map(|file| (&**file, file.to_string())).collect();
         let definitions = self.components(vec![message_type.into()], &names, "#/$defs/");
         let draft = "https://json-schema.org/draft/2020-12/schema";
-        Some(
-            serde_json::json!({ "$schema": draft, "$ref": format!("#/$defs/{message_type}"), "$defs": definitions }),
-        )
+        Some(serde_json::json!({
+            "$schema": draft,
+            "$ref": format!("#/$defs/{message_type}"),
+            "$defs": definitions,
+        }))
     }
 
     /// These files and all that they refer to, each under its name in `names`, for a document that keeps them at `place`.

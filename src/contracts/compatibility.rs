@@ -131,10 +131,9 @@ impl<'a> Comparison<'a> {
             .flatten()
             .map(|(keyword, _)| keyword.as_str())
             .collect();
-        keywords
-            .into_iter()
-            .filter(|keyword| !is_annotation(keyword))
-            .for_each(|keyword| self.keyword(path, keyword, places));
+        for keyword in keywords.into_iter().filter(|keyword| !is_annotation(keyword)) {
+            self.keyword(path, keyword, places);
+        }
     }
 
     fn keyword(&mut self, path: &str, keyword: &str, places: [Place<'a>; 2]) {
@@ -148,8 +147,9 @@ impl<'a> Comparison<'a> {
             "additionalProperties" => self.schemas(&format!("{path}/*"), inner),
             "items" if lengths == [None; 2] => self.schemas(&format!("{path}/[]"), inner),
             "allOf" | "anyOf" | "prefixItems" if lengths[0] == lengths[1] => {
-                (0..lengths[0].unwrap_or(0))
-                    .for_each(|index| self.schemas(path, inner.map(|(file, parts)| (file, &parts[index]))));
+                for index in 0..lengths[0].unwrap_or(0) {
+                    self.schemas(path, inner.map(|(file, parts)| (file, &parts[index])));
+                }
             }
             "$ref" => {
                 match [0, 1].map(|side| self.sides[side].follow(inner[side].0, inner[side].1.as_str()?)) {
@@ -195,15 +195,15 @@ impl<'a> Comparison<'a> {
                 .filter_map(Value::as_str)
                 .collect::<BTreeSet<_>>()
         });
-        new.difference(&old).for_each(|key| {
-            self.note(&format!("{path}/{key}"), Breaks::Publishers, "it is now required".into())
-        });
+        for key in new.difference(&old) {
+            self.note(&format!("{path}/{key}"), Breaks::Publishers, "it is now required".into());
+        }
         let is_removed = |key: &str| {
             places[0].1["properties"].get(key).is_some() && places[1].1["properties"].get(key).is_none()
         };
-        old.difference(&new).filter(|key| !is_removed(key)).for_each(|key| {
-            self.note(&format!("{path}/{key}"), Breaks::Subscribers, "it is no longer required".into())
-        });
+        for key in old.difference(&new).filter(|key| !is_removed(key)) {
+            self.note(&format!("{path}/{key}"), Breaks::Subscribers, "it is no longer required".into());
+        }
     }
 
     fn properties(&mut self, path: &str, [(old_file, old), (new_file, new)]: [Place<'a>; 2]) {

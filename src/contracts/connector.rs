@@ -26,7 +26,11 @@ pub fn document(contracts: &Contracts, base_url: &Url, audience: Audience<'_>) -
     }
     json!({
         "swagger": "2.0",
-        "info": { "title": "Postern", "description": "Publish and receive messages that are checked against their contracts.", "version": env!("CARGO_PKG_VERSION") },
+        "info": {
+            "title": "Postern",
+            "description": "Publish and receive messages that are checked against their contracts.",
+            "version": env!("CARGO_PKG_VERSION"),
+        },
         "host": base_url.authority(), "basePath": base_url.path(), "schemes": [base_url.scheme()],
         "consumes": ["application/json"], "produces": ["application/json"],
         // The designer's Security page replaces this with the tenant's OAuth settings.
@@ -38,19 +42,42 @@ pub fn document(contracts: &Contracts, base_url: &Url, audience: Audience<'_>) -
 }
 
 fn consumer_calls(name: &str, id: &str, schema: &Value) -> [(&'static str, Value); 4] {
-    let query = |key: &str, summary: &str, required: bool| json!({ "name": key, "in": "query", "type": "string", "required": required, "x-ms-summary": summary });
+    let query = |key: &str, summary: &str, required: bool| {
+        json!({
+            "name": key,
+            "in": "query",
+            "type": "string",
+            "required": required,
+            "x-ms-summary": summary,
+        })
+    };
     let subscription = query("subscription", "Subscription name", true);
-    let lock = json!({ "name": "lockSeconds", "in": "query", "type": "integer", "x-ms-summary": "Lock, in seconds", "x-ms-visibility": "advanced" });
+    let lock = json!({
+        "name": "lockSeconds",
+        "in": "query",
+        "type": "integer",
+        "x-ms-summary": "Lock, in seconds",
+        "x-ms-visibility": "advanced",
+    });
 
     let mut poll =
         operation("receive", id, &format!("When {name} is received"), json!([subscription, lock]), "202");
-    poll["responses"]["200"] = json!({ "description": "A message.", "schema": schema, "headers": { "X-MessagingApi-MessageToken": { "type": "string" } } });
+    poll["responses"]["200"] = json!({
+        "description": "A message.",
+        "schema": schema,
+        "headers": { "X-MessagingApi-MessageToken": { "type": "string" } },
+    });
     (poll["x-ms-trigger"], poll["x-ms-trigger-hint"]) =
         ("single".into(), format!("Subscribe, then publish {name}.").into());
 
     let url = json!({ "type": "string", "x-ms-notification-url": true, "x-ms-visibility": "internal" });
     let push = json!({ "type": "object", "required": ["url"], "properties": { "url": url } });
-    let body = json!({ "name": "registration", "in": "body", "required": true, "schema": { "type": "object", "required": ["push"], "properties": { "push": push } } });
+    let body = json!({
+        "name": "registration",
+        "in": "body",
+        "required": true,
+        "schema": { "type": "object", "required": ["push"], "properties": { "push": push } },
+    });
     let mut register = operation(
         "registerWebhook",
         id,
@@ -64,23 +91,30 @@ fn consumer_calls(name: &str, id: &str, schema: &Value) -> [(&'static str, Value
     unregister["x-ms-visibility"] = "internal".into();
 
     let token = query("messageToken", "Message token", true);
+    let subscribe = operation("subscribe", id, &format!("Subscribe to {name}"), json!([subscription]), "201");
+    let acknowledge =
+        operation("acknowledge", id, &format!("Acknowledge {name}"), json!([subscription, token]), "200");
     [
-        (
-            "subscribe",
-            json!({ "post": operation("subscribe", id, &format!("Subscribe to {name}"), json!([subscription]), "201") }),
-        ),
+        ("subscribe", json!({ "post": subscribe })),
         ("receive", json!({ "get": poll })),
-        (
-            "acknowledge",
-            json!({ "post": operation("acknowledge", id, &format!("Acknowledge {name}"), json!([subscription, token]), "200") }),
-        ),
+        ("acknowledge", json!({ "post": acknowledge })),
         (
             "webhook",
-            json!({ "x-ms-notification-content": { "description": name, "schema": schema }, "post": register, "delete": unregister }),
+            json!({
+                "x-ms-notification-content": { "description": name, "schema": schema },
+                "post": register,
+                "delete": unregister,
+            }),
         ),
     ]
 }
 
 fn operation(call: &str, id: &str, summary: &str, parameters: Value, status: &str) -> Value {
-    json!({ "operationId": format!("{call}{id}"), "summary": summary, "description": summary, "parameters": parameters, "responses": { status: { "description": "Done." } } })
+    json!({
+        "operationId": format!("{call}{id}"),
+        "summary": summary,
+        "description": summary,
+        "parameters": parameters,
+        "responses": { status: { "description": "Done." } },
+    })
 }

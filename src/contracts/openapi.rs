@@ -31,7 +31,9 @@ pub fn specialize(mut document: Value, contracts: &Contracts, audience: Audience
                     operation["operationId"].as_str().is_some_and(|id| id.starts_with("publish")),
                 )
             });
-            item.values_mut().for_each(|operation| specialize_operation(operation, message_type, name));
+            for operation in item.values_mut() {
+                specialize_operation(operation, message_type, name);
+            }
             if !item.is_empty() {
                 typed_paths.insert(path.replace(TYPE_PARAMETER, message_type), item.into());
             }

@@ -65,11 +65,9 @@ pub fn for_each_schema(schema: &mut Value, visit: &mut impl FnMut(&mut Map<Strin
                     }
                     _ => None,
                 };
-                named
-                    .and_then(Value::as_object_mut)
-                    .into_iter()
-                    .flatten()
-                    .for_each(|(_, schema)| for_each_schema(schema, visit));
+                for (_, schema) in named.and_then(Value::as_object_mut).into_iter().flatten() {
+                    for_each_schema(schema, visit);
+                }
             }
         }
         _ => {}

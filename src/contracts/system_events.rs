@@ -14,7 +14,10 @@ pub fn files() -> impl Iterator<Item = SchemaFile> {
     dead_letters["reason"] =
         json!({ "type": "string", "enum": ["rejected", "too_many_deliveries", "expired"] });
     dead_letters["count"] = json!({ "type": "integer", "description": "How many were created together." });
-    let change = json!({ "messageType": text, "change": { "type": "string", "enum": ["added", "changed", "removed"] } });
+    let change = json!({
+        "messageType": text,
+        "change": { "type": "string", "enum": ["added", "changed", "removed"] },
+    });
     let events = [
         ("postern.deadletter.created.v1", "A subscription gave up on messages.", dead_letters),
         ("postern.subscription.created.v1", "A subscription was created.", subscription.clone()),
@@ -44,7 +47,12 @@ fn schema(description: &str, data: &Value) -> Value {
         json!({ "type": "object", "required": required, "properties": properties })
     };
     let text = json!({ "type": "string" });
-    let metadata = json!({ "id": text, "type": text, "source": text, "time": { "type": "string", "format": "date-time" } });
+    let metadata = json!({
+        "id": text,
+        "type": text,
+        "source": text,
+        "time": { "type": "string", "format": "date-time" },
+    });
     // A subscription to an open topic has no message type.
     let optional = if data.get("topic").is_some() { "messageType" } else { "" };
     let mut schema =

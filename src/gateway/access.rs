@@ -211,9 +211,7 @@ pub(super) fn missing_role(verb: &str, system: &str, message_type: &str) -> Erro
 }
 
 pub(super) fn audit(caller: &Caller, action: &str, on: &str) {
-    let (system, subject) = (
-        caller.system.as_ref().map(|system| &*system.id),
-        caller.identity.as_ref().map(|identity| &identity.subject),
-    );
+    let system = caller.system.as_ref().map(|system| &*system.id);
+    let subject = caller.identity.as_ref().map(|identity| &identity.subject);
     tracing::info!(target: "audit", system, subject, action, on, "acting on another system");
 }

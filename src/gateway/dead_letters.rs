@@ -23,14 +23,16 @@ impl Gateway {
     /// Sends dead letters to this subscription again, and returns how many.
     pub async fn redrive(&self, caller: &Caller, target: Target<'_>, selection: Selection) -> Result<u64> {
         let address = self.authorize(caller, target, Use::Operate("redrive"))?;
-        let (which, count) = (selection.to_string(), self.broker.redrive(&address, selection).await?);
+        let which = selection.to_string();
+        let count = self.broker.redrive(&address, selection).await?;
         self.record_change(caller, "redrive", &address, &format!("{count} of {which}")).await;
         Ok(count)
     }
 
     pub async fn discard(&self, caller: &Caller, target: Target<'_>, selection: Selection) -> Result<u64> {
         let address = self.authorize(caller, target, Use::Administer("discard"))?;
-        let (which, count) = (selection.to_string(), self.broker.discard(&address, selection).await?);
+        let which = selection.to_string();
+        let count = self.broker.discard(&address, selection).await?;
         self.record_change(caller, "discard", &address, &format!("{count} of {which}")).await;
         Ok(count)
     }

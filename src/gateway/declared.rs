@@ -1,7 +1,5 @@
 //! The subscriptions that the settings declare, made at every start.
 
-use futures_util::{StreamExt, TryStreamExt};
-
 use super::{Error, Gateway, Result};
 use crate::{
     config::DeclaredSubscription,

@@ -33,7 +33,8 @@ impl KeyKeeper {
     }
 
     async fn check(&mut self) {
-        let (issuer, url) = (&self.issuer, self.issuer.settings.discovery_url.as_str());
+        let issuer = &self.issuer;
+        let url = self.issuer.settings.discovery_url.as_str();
         if self.due <= Instant::now() {
             let outcome = issuer.refresh().await;
             match &outcome {

@@ -106,7 +106,8 @@ impl Gateway {
 
     /// The subscriptions that the caller may look at.
     pub async fn visible_addresses(&self, caller: &Caller) -> Result<Vec<Address>> {
-        let (sees, mut addresses) = (self.overseen(caller), self.broker.addresses(None).await?);
+        let sees = self.overseen(caller);
+        let mut addresses = self.broker.addresses(None).await?;
         addresses.retain(|address| sees.includes(&address.system));
         Ok(addresses)
     }

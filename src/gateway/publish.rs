@@ -81,9 +81,11 @@ impl Gateway {
         memory: Reservation,
         options: PublishOptions,
     ) -> Result<String> {
-        let (started, traced) = (Instant::now(), self.traces.as_ref().zip(options.traceparent.clone()));
-        let (topic, publisher, stream) =
-            (publishing.topic.clone(), publishing.publisher.clone(), publishing.stream().clone());
+        let started = Instant::now();
+        let traced = self.traces.as_ref().zip(options.traceparent.clone());
+        let topic = publishing.topic.clone();
+        let publisher = publishing.publisher.clone();
+        let stream = publishing.stream().clone();
         let (publication, ids) = if body.len() <= INLINE_BYTES {
             self.prepare_or_note(&publishing, body, memory, options)?
         } else {
@@ -95,8 +97,8 @@ impl Gateway {
                 .await
                 .unwrap_or_else(|_| Err(Error::new(Code::Internal, "Validating the message failed.")))?
         };
-        let (count, fingerprint) =
-            (publication.messages.len(), publication.key.as_ref().map(|key| key.fingerprint.clone()));
+        let count = publication.messages.len();
+        let fingerprint = publication.key.as_ref().map(|key| key.fingerprint.clone());
         match self.broker.publish(&topic, publication).await? {
             Published::Now => {
                 self.metrics.count(Flow::Published, &publisher, &stream, count);
@@ -149,7 +151,9 @@ impl Gateway {
         memory: Reservation,
         options: &PublishOptions,
     ) -> Result<(Publication, String)> {
-        let (now, limits, contracts) = (self.broker.now(), &self.config.limits, self.contracts.load());
+        let now = self.broker.now();
+        let limits = &self.config.limits;
+        let contracts = self.contracts.load();
         if options.deliver_at.is_some_and(|at| at > now.plus_seconds(MAX_SCHEDULE_SECONDS)) {
             return Err(Error::invalid("X-MessagingApi-DeliverAt must be within a year from now."));
         }

@@ -69,8 +69,8 @@ impl Gateway {
             ));
         }
         for url in push.urls().map_err(Error::invalid)? {
-            let (host, is_https) =
-                (url.host_str().unwrap_or_default().trim_matches(['[', ']']), url.scheme() == "https");
+            let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+            let is_https = url.scheme() == "https";
             let found = tokio::time::timeout(LOOKUP_TIMEOUT, tokio::net::lookup_host((host, 0)))
                 .await
                 .ok()

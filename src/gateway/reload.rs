@@ -105,11 +105,9 @@ pub(super) async fn run(gateway: Arc<Gateway>, sources: Sources) {
     for round in 1_u64.. {
         tokio::time::sleep(CHECK_EVERY).await;
         if round.is_multiple_of(CHECKS_PER_REMINDER) {
-            reloader
-                .gateway
-                .broken_files()
-                .iter()
-                .for_each(|error| tracing::error!(%error, "an edit is still refused"));
+            for error in reloader.gateway.broken_files() {
+                tracing::error!(%error, "an edit is still refused");
+            }
         }
         let Ok(checked) = tokio::task::spawn_blocking(|| reloader.check()).await else { return };
         reloader = checked;

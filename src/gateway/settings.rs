@@ -1,7 +1,5 @@
 //! Checking a subscription's settings against the clock, the contracts and what the operator allows.
 
-use futures_util::{StreamExt, TryStreamExt};
-
 use super::{Error, Gateway, Result};
 use crate::model::{
     filter::Filter,

@@ -20,7 +20,8 @@ impl Gateway {
     pub async fn subscribe(&self, caller: &Caller, target: Target<'_>, patch: Patch) -> Result<Status> {
         if patch.only_pauses() && self.owner(caller, target.system, Use::Administer("")).is_err() {
             let address = self.authorize(caller, target, Use::Operate("pause"))?;
-            let (detail, mut status) = (patch.describe(), self.broker.amend(&address, patch).await?);
+            let detail = patch.describe();
+            let mut status = self.broker.amend(&address, patch).await?;
             self.record_change(caller, "subscribe", &address, &detail).await;
             Arc::make_mut(&mut status.settings).signing = None;
             self.subscribed.notify_one();
@@ -31,7 +32,8 @@ impl Gateway {
         if let Some(push) = &self.settings_alone(&patch)?.push {
             self.check_destination(&address, push).await?;
         }
-        let (detail, status) = (patch.describe(), self.subscribe_at(&address, patch).await?);
+        let detail = patch.describe();
+        let status = self.subscribe_at(&address, patch).await?;
         if status.was_changed {
             self.record_change(caller, "subscribe", &address, &detail).await;
         }

@@ -68,7 +68,8 @@ impl Answerer {
 
     /// The query stays out of the log, as it carries tokens and keys.
     fn log(&self, id: &HeaderValue, method: &Method, path: &str, response: &Response) {
-        let (request_id, status) = (id.to_str().unwrap_or_default(), response.status().as_u16());
+        let request_id = id.to_str().unwrap_or_default();
+        let status = response.status().as_u16();
         let Some(Logged { code, cause }) = response.extensions().get() else {
             return tracing::debug!(request_id, %method, path, status, "answered");
         };

@@ -101,7 +101,8 @@ async fn collect(mut body: Body, allowance: &mut Allowance<'_>) -> Result<Bytes>
 
 /// In steps, so that a small body that inflates a thousandfold holds neither memory nor the thread.
 async fn inflate(compressed: &[u8], allowance: &mut Allowance<'_>) -> Result<Bytes> {
-    let (mut decoder, mut whole) = (MultiGzDecoder::new(compressed), Vec::new());
+    let mut decoder = MultiGzDecoder::new(compressed);
+    let mut whole = Vec::new();
     loop {
         let more = decoder.by_ref().take(INFLATE_STEP).read_to_end(&mut whole);
         let more = more.map_err(|error| {

@@ -59,8 +59,8 @@ async fn serve(
 }
 
 fn open_api(gateway: &Gateway, contracts: &Contracts, audience: Audience<'_>) -> Value {
-    let (mut document, base_url) =
-        (openapi::specialize(typed::description(), contracts, audience), gateway.config.base_url());
+    let mut document = openapi::specialize(typed::description(), contracts, audience);
+    let base_url = gateway.config.base_url();
     document["servers"] = json!([{ "url": if base_url.is_empty() { "/" } else { &base_url } }]);
     document
 }
@@ -70,7 +70,13 @@ fn types(contracts: &Contracts, audience: Audience<'_>) -> Value {
         .types()
         .map(|each| (each, [true, false].map(|publishing| audience(&each.name, publishing))));
     let listed = listed.filter(|(_, uses)| uses.contains(&true)).map(|(each, [publish, subscribe])| {
-        json!({ "name": each.name, "topic": each.topic, "publish": publish, "subscribe": subscribe, "schema": contracts.bundle(&each.name) })
+        json!({
+            "name": each.name,
+            "topic": each.topic,
+            "publish": publish,
+            "subscribe": subscribe,
+            "schema": contracts.bundle(&each.name),
+        })
     });
     listed.collect()
 }

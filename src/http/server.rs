@@ -70,8 +70,8 @@ pub async fn serve(
         tls: tls.clone().filter(|_| port.is_https),
     };
     let listeners: Vec<_> = ports.into_iter().map(listener).collect();
-    let (serving, refusing) =
-        (Semaphore::new(gateway.config.limits.connections).into(), Semaphore::new(REFUSING).into());
+    let serving = Semaphore::new(gateway.config.limits.connections).into();
+    let refusing = Semaphore::new(REFUSING).into();
     let server = Server { gateway, serving, refusing, connections: TaskTracker::new(), closing };
     let accepting = join_all(listeners.into_iter().map(|listener| server.accept(listener)));
     server.closing.run_until_cancelled(accepting).await;
@@ -154,7 +154,8 @@ impl Connection {
     async fn speak_http2(self, stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) {
         let was_used = Arc::new(AtomicBool::new(false));
         let service = service_fn(|request| {
-            let (answering, was_used) = (self.answerer.clone().answer(request), was_used.clone());
+            let answering = self.answerer.clone().answer(request);
+            let was_used = was_used.clone();
             async move { answering.await.inspect(|_| was_used.store(true, Ordering::Relaxed)) }
         });
         let mut connection =

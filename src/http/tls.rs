@@ -45,7 +45,8 @@ impl Tls {
 
     /// Makes a certificate for localhost unless there is a fresh one, and returns the file to trust.
     pub fn generate(data_dir: &DataDir) -> Result<(PathBuf, CertificateSettings)> {
-        let (file, key_file) = (data_dir.path().join("localhost.pem"), data_dir.path().join("localhost.key"));
+        let file = data_dir.path().join("localhost.pem");
+        let key_file = data_dir.path().join("localhost.key");
         let age = fs::metadata(&file)
             .and_then(|found| found.modified())
             .ok()

@@ -122,8 +122,8 @@ fn service_bus(connection: &ConnectionString) -> Result<(Url, Credentials), Stri
     }
     let url =
         http_url("connectionString", &connection.required("Endpoint")?.replacen("sb://", "https://", 1))?;
-    let (key_name, key) =
-        (connection.required("SharedAccessKeyName")?.into(), connection.required("SharedAccessKey")?.into());
+    let key_name = connection.required("SharedAccessKeyName")?.into();
+    let key = connection.required("SharedAccessKey")?.into();
     Ok((url, Credentials::SharedAccess { key_name, key }))
 }
 

@@ -64,7 +64,9 @@ impl<'a> Event<'a> {
     }
 
     fn fill_from_cloud_event(mut self, members: Vec<(Cow<'a, str>, Scanned<'a>)>) -> Result<Self, String> {
-        let (mut has_version, mut has_source, mut is_binary) = (false, false, false);
+        let mut has_version = false;
+        let mut has_source = false;
+        let mut is_binary = false;
         for (name, value) in members {
             let text = || value.string().ok_or_else(|| format!("needs a string as its {name}"));
             match &*name {

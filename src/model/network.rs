@@ -115,8 +115,12 @@ mod tests {
         let private = "127.0.0.1 127.1 2130706433 0x7f.0.0.1 0177.0.0.1 0 10.1.2.3 172.31.255.255 192.168.0.1 100.64.0.1 169.254.169.254 \
             168.63.129.16 224.0.0.1 255.255.255.255 [::] [::1] [::ffff:10.0.0.1] [::ffff:a9fe:a9fe] [::127.0.0.1] [64:ff9b::a00:1] \
             [2002:7f00:1::] [2001::1] [fd00::1] [fe80::1] [ff02::1]";
-        private.split_whitespace().for_each(|host| assert!(!is_public(host), "{host}"));
+        for host in private.split_whitespace() {
+            assert!(!is_public(host), "{host}");
+        }
         let public = "8.8.8.8 172.32.0.1 100.128.0.1 [2606:4700::1] [::ffff:8.8.8.8] [64:ff9b::808:808]";
-        public.split_whitespace().for_each(|host| assert!(is_public(host), "{host}"));
+        for host in public.split_whitespace() {
+            assert!(is_public(host), "{host}");
+        }
     }
 }

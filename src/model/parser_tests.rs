@@ -46,7 +46,16 @@ fn round_trip(text: &str) -> Option<String> {
 }
 
 fn cloud_event(data: Value, text: &str) -> Value {
-    json!({ "specversion": "1.0", "id": format!("i{text}"), "source": "/s", "type": format!("t{text}"), "datacontenttype": text, "ext1": text, "n": 5, "data": data })
+    json!({
+        "specversion": "1.0",
+        "id": format!("i{text}"),
+        "source": "/s",
+        "type": format!("t{text}"),
+        "datacontenttype": text,
+        "ext1": text,
+        "n": 5,
+        "data": data,
+    })
 }
 
 proptest! {
@@ -82,9 +91,14 @@ proptest! {
         let filter = |not: &str| {
             let operator = format!("{}{not}In", if numbers { "Number" } else { "String" });
             let condition = json!({ "operatorType": operator, "key": "data.v", "values": operands });
-            serde_json::from_value::<Filter>(json!({ "advancedFilters": [condition], "enableAdvancedFilteringOnArrays": in_arrays })).ok()
+            serde_json::from_value::<Filter>(json!({
+                "advancedFilters": [condition],
+                "enableAdvancedFilteringOnArrays": in_arrays,
+            })).ok()
         };
-        let message = |value: &Value| Message::new(Name::trusted("p"), "1", "", "{}", &json!({ "v": value }).to_string());
+        let message = |value: &Value| Message::new(Name::trusted("p"), "1", "", "{}", &json!({
+            "v": value,
+        }).to_string());
         let is_valid = !operands.is_empty() && operands.iter().all(|each| if numbers { each.is_number() } else { each.as_str().is_some_and(|text| !text.contains('\0')) });
         prop_assert_eq!(filter("").is_some(), is_valid);
         if let Some((is_in, is_not_in)) = filter("").zip(filter("Not")) {

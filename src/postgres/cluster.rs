@@ -74,7 +74,8 @@ impl Cluster {
             socket_folder = Path::new("/tmp").join(format!("postern-{}", uuid::Uuid::new_v4().simple()));
             account.make_private_folder(&socket_folder)?;
         }
-        let (log, password) = (data_dir.path().join("postgres.log"), data_dir.secret("postgres.password")?);
+        let log = data_dir.path().join("postgres.log");
+        let password = data_dir.secret("postgres.password")?;
         Ok(Self { binaries, account, home, log, socket_folder, tcp_port, password })
     }
 
@@ -118,7 +119,8 @@ impl Cluster {
 
     /// Builds the cluster beside its place and renames it, so that an interrupted start leaves no half.
     fn initialize(&self) -> Result<()> {
-        let (building, password_file) = (self.home.join("new"), self.home.join("password"));
+        let building = self.home.join("new");
+        let password_file = self.home.join("password");
         _ = fs::remove_dir_all(&building);
         fs::write(&password_file, &self.password).map_err(at(&password_file))?;
         self.account.give(&password_file)?;

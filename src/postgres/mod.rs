@@ -10,7 +10,7 @@ mod download;
 
 use std::{
     fs::File,
-    io::{self, Write},
+    io,
     path::{Path, PathBuf},
     process::Command,
     sync::{Arc, mpsc},

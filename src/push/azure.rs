@@ -75,8 +75,8 @@ pub fn broker_message<'a>(
 /// Unlike a storage account's key, this one is used as text.
 pub fn shared_access_signature(entity: &Destination) -> String {
     let Credentials::SharedAccess { key_name, key } = &entity.credentials else { return String::new() };
-    let (resource, expiry) =
-        (encode(entity.url.as_str()), chrono::Utc::now().timestamp() + SIGNATURE_SECONDS);
+    let resource = encode(entity.url.as_str());
+    let expiry = chrono::Utc::now().timestamp() + SIGNATURE_SECONDS;
     let signature = encode(&sign(key.as_bytes(), &format!("{resource}\n{expiry}")));
     format!("SharedAccessSignature sr={resource}&sig={signature}&se={expiry}&skn={}", encode(key_name))
 }
@@ -94,11 +94,9 @@ fn storage_request(queue: &Destination, method: Method, url: Url, body: &str) ->
     }
     if let Credentials::StorageAccount { name, key } = &queue.credentials {
         // The blank lines are the standard headers that we do not send.
-        let (method, path, length) = (
-            request.method(),
-            request.url().path(),
-            if body.is_empty() { String::new() } else { body.len().to_string() },
-        );
+        let method = request.method();
+        let path = request.url().path();
+        let length = if body.is_empty() { String::new() } else { body.len().to_string() };
         let signed = format!(
             "{method}\n\n\n{length}\n\n{XML}\n\n\n\n\n\n\nx-ms-date:{date}\nx-ms-version:{STORAGE_VERSION}\n/{name}{path}"
         );

@@ -75,12 +75,19 @@ impl Pusher {
             (_, Some(413)) => "PayloadTooLarge",
             _ => "BadRequest",
         };
+        let kind =
+            if self.push.handler == Handler::Webhook { json!("http") } else { json!(self.push.handler) };
         let record = json!({
-            "deadLetterReason": reason, "deliveryAttempts": letter.delivery_count, "lastHttpStatusCode": status, "lastErrorMessage": letter.detail,
+            "deadLetterReason": reason,
+            "deliveryAttempts": letter.delivery_count,
+            "lastHttpStatusCode": status,
+            "lastErrorMessage": letter.detail,
             "lastDeliveryOutcome": if status.is_some() { "HttpError" } else { "NetworkError" },
-            "publishTime": letter.message.accepted_at(), "lastDeliveryAttemptTime": letter.dead_at,
-            "topicName": self.address.topic, "subscriberName": self.address.name,
-            "subscriberType": if self.push.handler == Handler::Webhook { json!("http") } else { json!(self.push.handler) },
+            "publishTime": letter.message.accepted_at(),
+            "lastDeliveryAttemptTime": letter.dead_at,
+            "topicName": self.address.topic,
+            "subscriberName": self.address.name,
+            "subscriberType": kind,
         });
         // An id is the publisher's text, so it must not be able to name another file.
         let id: String = azure::encode(letter.message.id()).chars().take(150).collect();
@@ -120,7 +127,12 @@ pub fn routing_record(log: &RoutingLog, message: &Stored) -> Option<String> {
 }
 
 fn queue_record(message: &Stored, reason: &str, subscription: Option<&str>, attempt: u32) -> String {
-    let record = json!({ "deadletterReason": reason, "subscription": subscription, "attempt": attempt, "receivedUtc": message.accepted_at() });
+    let record = json!({
+        "deadletterReason": reason,
+        "subscription": subscription,
+        "attempt": attempt,
+        "receivedUtc": message.accepted_at(),
+    });
     with_event(&message.as_event_grid(), &record)
 }
 

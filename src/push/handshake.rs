@@ -98,8 +98,13 @@ impl Pusher {
         set(&mut request, "content-type", JSON);
         let event_id = uuid::Uuid::new_v4().to_string();
         let event = json!([{
-            "id": event_id, "topic": resource_id(&self.address.topic), "subject": "", "eventTime": self.shared.gateway.now(),
-            "eventType": "Microsoft.EventGrid.SubscriptionValidationEvent", "metadataVersion": "1", "dataVersion": "1",
+            "id": event_id,
+            "topic": resource_id(&self.address.topic),
+            "subject": "",
+            "eventTime": self.shared.gateway.now(),
+            "eventType": "Microsoft.EventGrid.SubscriptionValidationEvent",
+            "metadataVersion": "1",
+            "dataVersion": "1",
             "data": { "validationCode": id, "validationUrl": callback },
         }]);
         self.sign_and_attach(&mut request, &event_id, event.to_string());

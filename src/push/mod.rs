@@ -45,7 +45,9 @@ type Running = HashMap<SubscriptionId, (Arc<Settings>, DropGuard)>;
 
 impl Pushers {
     pub async fn run(self, closing: CancellationToken) {
-        let (pushers, id, tasks) = (Arc::new(self), rand::random(), TaskTracker::new());
+        let pushers = Arc::new(self);
+        let id = rand::random();
+        let tasks = TaskTracker::new();
         let mut running = Running::new();
         let supervise = async {
             loop {

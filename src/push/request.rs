@@ -82,7 +82,9 @@ impl Pusher {
     /// A request to the endpoint with the owner's headers and our identity.
     pub fn request(&self, method: Method, message: Option<&Stored>) -> Request {
         let mut request = Request::new(method, self.destination.url.clone());
-        self.properties(message).for_each(|(name, value)| set(&mut request, name, &value));
+        for (name, value) in self.properties(message) {
+            set(&mut request, name, &value);
+        }
         if let Some(token) = self.bearer.token() {
             set(&mut request, "authorization", &format!("Bearer {token}"));
         }
@@ -105,7 +107,9 @@ impl Pusher {
         let seconds = now.to_utc().timestamp().to_string();
         let sign = |key: Vec<u8>| {
             let mut context = hmac::Context::with_key(&hmac::Key::new(hmac::HMAC_SHA256, &key));
-            [id, ".", &seconds, ".", &body].iter().for_each(|part| context.update(part.as_bytes()));
+            for part in [id, ".", &seconds, ".", &body] {
+                context.update(part.as_bytes());
+            }
             format!("v1,{}", STANDARD.encode(context.sign()))
         };
         let signatures: Vec<_> =
@@ -120,7 +124,9 @@ impl Pusher {
         let (first, is_batched) = (&batch[0], self.push.max_batch_messages > 1);
         let only = Some(&first.message).filter(|_| batch.len() == 1);
         let mut request = self.request(Method::POST, only);
-        self.event_grid_headers(first).iter().for_each(|(name, value)| set(&mut request, name, value));
+        for (name, value) in self.event_grid_headers(first) {
+            set(&mut request, name, &value);
+        }
         if let Some(message) = only {
             set(&mut request, "x-messagingapi-messageid", message.id());
             set(&mut request, "x-messagingapi-deliverycount", &first.delivery_count.to_string());

@@ -68,7 +68,8 @@ impl Store {
                  FROM (SELECT * FROM postern.dead_letters
                        WHERE subscription_id = $1 AND redrive_number > $2 AND redrive_number <= $3 AND redriven
                        ORDER BY redrive_number LIMIT $4) d,
-                 LATERAL (SELECT * FROM postern.dead_messages WHERE (topic_id, position) = (d.topic_id, d.position) OFFSET 0) m
+                 LATERAL (SELECT * FROM postern.dead_messages
+                     WHERE (topic_id, position) = (d.topic_id, d.position) OFFSET 0) m
              ) page WHERE bytes_before < $5 ORDER BY redrive_number",
         );
         let query =
@@ -96,9 +97,11 @@ impl Store {
                        FROM (SELECT * FROM postern.dead_letters
                              WHERE subscription_id = $1 AND id > $2 AND NOT redriven
                                AND ($3::bigint IS NULL OR id = $3) AND ($5::text IS NULL OR reason = $5)
-                               AND ($6::timestamptz IS NULL OR dead_at >= $6) AND ($7::timestamptz IS NULL OR dead_at < $7)
+                               AND ($6::timestamptz IS NULL OR dead_at >= $6)
+                                   AND ($7::timestamptz IS NULL OR dead_at < $7)
                              ORDER BY id OFFSET 0) d,
-                       LATERAL (SELECT * FROM postern.dead_messages WHERE (topic_id, position) = (d.topic_id, d.position) OFFSET 0) m
+                       LATERAL (SELECT * FROM postern.dead_messages
+                           WHERE (topic_id, position) = (d.topic_id, d.position) OFFSET 0) m
                        WHERE ($4::text IS NULL OR m.id = $4)
                          AND ($8::text IS NULL OR strpos(
                              lower(concat_ws(' ', d.detail, m.attributes, m.body)), lower($8)) > 0)
@@ -145,7 +148,8 @@ impl Store {
         ids: &[DeadLetterId],
     ) -> Result<u64> {
         let query = sqlx::query(
-            "WITH gone AS (DELETE FROM postern.dead_letters WHERE subscription_id = $1 AND id = ANY ($2) AND NOT redriven RETURNING 1)
+            "WITH gone AS (DELETE FROM postern.dead_letters
+             WHERE subscription_id = $1 AND id = ANY ($2) AND NOT redriven RETURNING 1)
              SELECT count(*) FROM gone",
         );
         Ok(self.pool.slow_row(query.bind(subscription).bind(ids)).await?.get::<i64, _>(0) as u64)
@@ -158,7 +162,8 @@ impl Store {
         redriven_after: Position,
     ) -> Result<(u64, u64)> {
         let query = sqlx::query(
-            "SELECT count(*) FILTER (WHERE NOT redriven), count(*) FILTER (WHERE redriven AND redrive_number > $2)
+            "SELECT count(*) FILTER (WHERE NOT redriven), count(*) FILTER (WHERE redriven
+             AND redrive_number > $2)
              FROM postern.dead_letters WHERE subscription_id = $1",
         );
         let row = self.pool.slow_row(query.bind(subscription).bind(redriven_after)).await?;

@@ -65,7 +65,8 @@ impl Store {
             "SELECT pg_postmaster_start_time() AS server, s.id, j.number, j.entry_id, j.body
              FROM (SELECT (SELECT id FROM postern.subscriptions
                            WHERE (system, type, name, topic_id) = ($1, $2, $3, $4)) AS id OFFSET 0) s
-             LEFT JOIN LATERAL (SELECT * FROM postern.journal WHERE subscription_id = s.id AND number >= $5 OFFSET 0) j ON true",
+             LEFT JOIN LATERAL (SELECT * FROM postern.journal
+                 WHERE subscription_id = s.id AND number >= $5 OFFSET 0) j ON true",
         );
         let rows = self.pool.rows(bind_address(query, topic, address).bind(from)).await?;
         let first = rows.first().ok_or(sqlx::Error::RowNotFound)?;

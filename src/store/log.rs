@@ -71,7 +71,8 @@ impl Store {
         keys: &[&PublishKey],
         key_seconds: u32,
     ) -> Result<LogAppended> {
-        let (envelopes, bodies) = (Packed::new(runs, envelope), Packed::new(runs, body));
+        let envelopes = Packed::new(runs, envelope);
+        let bodies = Packed::new(runs, body);
         let mut by_type = foldhash::HashMap::<&Name, usize>::default();
         let type_ends = runs.iter().map(|run| {
             let count = by_type.entry(run.message_type).or_default();
@@ -96,7 +97,8 @@ impl Store {
         .bind(i64::from(key_seconds));
         let row = self.pool.row(query).await?;
         let Some(taken) = row.get::<Option<Vec<Vec<u8>>>, _>("taken_keys") else {
-            let (server, accepted_at) = (time(&row, "server"), time(&row, "accepted_at"));
+            let server = time(&row, "server");
+            let accepted_at = time(&row, "accepted_at");
             return Ok(LogAppended::Stored { server, previous_head: row.get("previous_head"), accepted_at });
         };
         let details = row

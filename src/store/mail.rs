@@ -22,7 +22,8 @@ impl Store {
             "WITH claimed AS (
                  UPDATE postern.subscriptions SET mail_after = now() + make_interval(secs => $1)
                  WHERE id = (SELECT id FROM postern.subscriptions s
-                             WHERE mail_after <= now() AND EXISTS (SELECT FROM postern.unmailed WHERE subscription_id = s.id)
+                             WHERE mail_after <= now() AND EXISTS (SELECT FROM postern.unmailed
+                                 WHERE subscription_id = s.id)
                              ORDER BY mail_after LIMIT 1 FOR NO KEY UPDATE SKIP LOCKED)
                  RETURNING *)
              SELECT c.id, c.system, c.type, c.name, t.name AS topic, u.*,

@@ -76,8 +76,10 @@ pub fn unpack(envelopes: &str, bodies: &[u8]) -> Option<Vec<Message>> {
     let mut messages: Vec<Message> = Vec::new();
     for envelope in envelopes.split_terminator('\n') {
         let mut fields = envelope.splitn(4, '\t');
-        let (id, publisher, ordering_key, attributes) =
-            (fields.next()?, fields.next()?, fields.next()?, fields.next()?);
+        let id = fields.next()?;
+        let publisher = fields.next()?;
+        let ordering_key = fields.next()?;
+        let attributes = fields.next()?;
         let same_publisher = messages.last().map(|last| &last.publisher).filter(|last| ***last == *publisher);
         let publisher = same_publisher.cloned().unwrap_or_else(|| Name::trusted(publisher));
         messages.push(Message::new(publisher, id, ordering_key, attributes, bodies.next()?));

@@ -41,9 +41,11 @@ impl Store {
     /// Says that this gateway is alive, and returns the others that are.
     pub async fn other_gateways(&self, gateway: i64) -> Result<Vec<i64>> {
         let query = sqlx::query(
-            "WITH seen AS (INSERT INTO postern.gateways VALUES ($1, now()) ON CONFLICT (id) DO UPDATE SET seen_at = now()),
+            "WITH seen AS (INSERT INTO postern.gateways VALUES ($1, now())
+             ON CONFLICT (id) DO UPDATE SET seen_at = now()),
                   gone AS (DELETE FROM postern.gateways WHERE id IN (
-                      SELECT id FROM postern.gateways WHERE id <> $1 AND seen_at < now() - interval '1 hour' FOR UPDATE SKIP LOCKED))
+                      SELECT id FROM postern.gateways
+                          WHERE id <> $1 AND seen_at < now() - interval '1 hour' FOR UPDATE SKIP LOCKED))
              SELECT id FROM postern.gateways WHERE id <> $1 AND seen_at > now() - make_interval(secs => $2)",
         );
         Ok(self
@@ -63,7 +65,8 @@ impl Store {
     pub async fn endpoint(&self, subscription: SubscriptionId, destination: &[u8]) -> Result<Endpoint> {
         let query = sqlx::query(
             "INSERT INTO postern.push_endpoints AS e (subscription_id, destination) VALUES ($1, $2)
-             ON CONFLICT (subscription_id) DO UPDATE SET destination = $2, consented = e.consented AND e.destination = $2,
+             ON CONFLICT (subscription_id) DO UPDATE SET destination = $2, consented = e.consented
+                 AND e.destination = $2,
                  validation_id = CASE WHEN e.destination = $2 THEN e.validation_id ELSE excluded.validation_id END
              RETURNING consented, validation_id::text, health, exported_through",
         );
@@ -79,7 +82,8 @@ impl Store {
 
     pub async fn open_validation(&self, validation_id: &str, seconds: u32) -> Result<()> {
         let query = sqlx::query(
-            "UPDATE postern.push_endpoints SET validate_until = now() + make_interval(secs => $2) WHERE validation_id = $1::uuid",
+            "UPDATE postern.push_endpoints SET validate_until = now() + make_interval(secs => $2)
+             WHERE validation_id = $1::uuid",
         );
         self.pool.execute(query.bind(validation_id).bind(f64::from(seconds))).await
     }
@@ -87,7 +91,8 @@ impl Store {
     /// Records consent, and returns whether the id was open for it.
     pub async fn validate(&self, validation_id: &str) -> Result<bool> {
         let query = sqlx::query(
-            "UPDATE postern.push_endpoints SET consented = true WHERE validation_id = $1::uuid AND (consented OR validate_until > now()) RETURNING 1",
+            "UPDATE postern.push_endpoints SET consented = true
+             WHERE validation_id = $1::uuid AND (consented OR validate_until > now()) RETURNING 1",
         );
         Ok(!self.pool.rows(query.bind(validation_id)).await?.is_empty())
     }

@@ -30,8 +30,10 @@ impl Store {
     pub async fn audit(&self, actor: &str, action: &str, address: &Address, detail: &str) -> Result<()> {
         let query = sqlx::query(
             "WITH old AS (DELETE FROM postern.audit WHERE id IN (
-                 SELECT id FROM postern.audit WHERE at < now() - make_interval(days => $6) LIMIT 100 FOR UPDATE SKIP LOCKED))
-             INSERT INTO postern.audit (actor, action, system, subscription, detail) VALUES ($1, $2, $3, $4, $5)",
+                 SELECT id FROM postern.audit WHERE at < now() - make_interval(days => $6) LIMIT 100
+                     FOR UPDATE SKIP LOCKED))
+             INSERT INTO postern.audit (actor, action, system, subscription, detail)
+                 VALUES ($1, $2, $3, $4, $5)",
         );
         let query =
             query.bind(actor).bind(action).bind(&*address.system).bind(address.to_string()).bind(detail);
@@ -46,7 +48,8 @@ impl Store {
         limit: usize,
     ) -> Result<Vec<AuditEntry>> {
         let query = sqlx::query(
-            "SELECT * FROM postern.audit WHERE ($1::text[] IS NULL OR system = ANY ($1)) AND id < $2 ORDER BY id DESC LIMIT $3",
+            "SELECT * FROM postern.audit WHERE ($1::text[] IS NULL OR system = ANY ($1)) AND id < $2
+             ORDER BY id DESC LIMIT $3",
         );
         let rows = self.pool.slow_rows(query.bind(systems).bind(before).bind(limit as i64)).await?;
         let entries = rows.iter().map(|row| {
@@ -59,7 +62,8 @@ impl Store {
 
     pub async fn note_refusal(&self, refusal: &RefusedPublish) -> Result<()> {
         let query = sqlx::query(
-            "WITH new AS (INSERT INTO postern.refusals (publisher, stream, labels, reason) VALUES ($1, $2, $3, $4) RETURNING id)
+            "WITH new AS (INSERT INTO postern.refusals (publisher, stream, labels, reason)
+             VALUES ($1, $2, $3, $4) RETURNING id)
              DELETE FROM postern.refusals WHERE id <= (SELECT id FROM new) - $5",
         );
         let query = query
@@ -77,7 +81,8 @@ impl Store {
         label: Option<&str>,
     ) -> Result<Vec<RefusedPublish>> {
         let query = sqlx::query(
-            "SELECT * FROM postern.refusals WHERE ($1::text[] IS NULL OR publisher = ANY ($1)) AND ($2::text IS NULL OR $2 = ANY (labels))
+            "SELECT * FROM postern.refusals WHERE ($1::text[] IS NULL OR publisher = ANY ($1))
+             AND ($2::text IS NULL OR $2 = ANY (labels))
              ORDER BY id DESC LIMIT 25",
         );
         let rows = self.pool.rows(query.bind(publishers).bind(label)).await?;

@@ -19,7 +19,8 @@ impl Store {
     /// Starts a new segment if the current one has messages and is older than `seconds`.
     pub async fn rotate_segment(&self, topic: TopicId, seconds: f64) -> Result<()> {
         let prepare = sqlx::query(
-            "SELECT postern.prepare_segment($1) FROM postern.head($1) h JOIN postern.segments s ON s.id = h.segment
+            "SELECT postern.prepare_segment($1)
+             FROM postern.head($1) h JOIN postern.segments s ON s.id = h.segment
              WHERE h.last_position >= s.first_position AND s.started_at < now() - make_interval(secs => $2)",
         );
         if !self.pool.slow_rows(prepare.bind(topic).bind(seconds)).await?.is_empty() {
@@ -44,11 +45,13 @@ impl Store {
     pub async fn drop_segments(&self, topic: TopicId, floor: Position) -> Result<u64> {
         let query = sqlx::query(
             "SELECT s.id, s.next_position - s.first_position AS messages, i.inhdetachpending AS pending
-             FROM (SELECT *, lead(first_position) OVER (ORDER BY id) AS next_position FROM postern.segments WHERE topic_id = $1) s
+             FROM (SELECT *, lead(first_position) OVER (ORDER BY id) AS next_position FROM postern.segments
+                 WHERE topic_id = $1) s
              LEFT JOIN pg_inherits i ON i.inhrelid = to_regclass('postern.log_' || s.id)
              WHERE s.next_position <= $2 + 1 AND NOT EXISTS (
                  SELECT FROM pg_stat_activity
-                 WHERE datname = current_database() AND state = 'active' AND query LIKE 'ALTER TABLE postern.log DETACH%')
+                 WHERE datname = current_database() AND state = 'active'
+                     AND query LIKE 'ALTER TABLE postern.log DETACH%')
              ORDER BY s.id",
         );
         let mut removed = 0;
@@ -79,10 +82,12 @@ impl Store {
             WITH gone AS (
                 DELETE FROM postern.dead_letters WHERE NOT redriven AND ctid = ANY (ARRAY(
                     SELECT ctid FROM postern.dead_letters
-                    WHERE topic_id = $1 AND dead_at < now() - make_interval(secs => $2) AND NOT redriven LIMIT $3))
+                    WHERE topic_id = $1 AND dead_at < now() - make_interval(secs => $2) AND NOT redriven
+                        LIMIT $3))
                 RETURNING 1),
             counted AS (
-                UPDATE postern.topics SET removed_dead_letters = removed_dead_letters + (SELECT count(*) FROM gone)
+                UPDATE postern.topics SET removed_dead_letters = removed_dead_letters + (SELECT count(*)
+                    FROM gone)
                 WHERE id = $1 AND EXISTS (SELECT FROM gone))
             SELECT count(*) FROM gone";
         self.delete_in_pages(|| sqlx::query(statement).bind(topic).bind(f64::from(seconds)).bind(PAGE)).await
@@ -93,8 +98,10 @@ impl Store {
         let messages = "
             WITH gone AS (
                 DELETE FROM postern.dead_messages WHERE ctid = ANY (ARRAY(
-                    SELECT m.ctid FROM postern.dead_messages m WHERE kept_at < now() - make_interval(secs => $1) AND NOT EXISTS (
-                        SELECT FROM postern.dead_letters d WHERE (d.topic_id, d.position) = (m.topic_id, m.position)) LIMIT $2))
+                    SELECT m.ctid FROM postern.dead_messages m
+                        WHERE kept_at < now() - make_interval(secs => $1) AND NOT EXISTS (
+                        SELECT FROM postern.dead_letters d
+                            WHERE (d.topic_id, d.position) = (m.topic_id, m.position)) LIMIT $2))
                 RETURNING 1)
             SELECT count(*) FROM gone";
         self.delete_in_pages(|| sqlx::query(messages).bind(f64::from(grace_seconds)).bind(PAGE)).await?;

@@ -20,8 +20,10 @@ impl Store {
                  SELECT first_position, envelopes FROM (
                      SELECT first_position, envelopes FROM postern.log
                      WHERE segment_id = ANY (ARRAY(SELECT id FROM postern.segments WHERE topic_id = $1))
-                       AND ($2::text[] IS NULL OR type = ANY ($2)) AND CASE WHEN strpos(envelopes, $3) = 0 THEN false ELSE
-                           strpos(chr(10) || envelopes, chr(10) || $4 || chr(9)) + strpos(envelopes, $5) + strpos(envelopes, $6) > 0 END
+                       AND ($2::text[] IS NULL OR type = ANY ($2))
+                       AND CASE WHEN strpos(envelopes, $3) = 0 THEN false ELSE
+                           strpos(chr(10) || envelopes, chr(10) || $4 || chr(9))
+                           + strpos(envelopes, $5) + strpos(envelopes, $6) > 0 END
                      OFFSET 0) l
                  ORDER BY first_position DESC LIMIT $7) l, postern.unpack(l.first_position, l.envelopes, '') m
              WHERE m.id = $4 OR strpos(m.attributes, $5) + strpos(m.attributes, $6) > 0
@@ -49,9 +51,11 @@ impl Store {
     ) -> Result<Vec<Position>> {
         let statement = if only_type.is_some() {
             "SELECT p FROM postern.segments s, LATERAL (
-                 (SELECT first_position, last_position FROM postern.log WHERE segment_id = s.id AND type = $2 AND last_position < $3
+                 (SELECT first_position, last_position FROM postern.log
+                     WHERE segment_id = s.id AND type = $2 AND last_position < $3
                   ORDER BY type DESC, last_position DESC LIMIT $4)
-                 UNION ALL (SELECT first_position, last_position FROM postern.log WHERE segment_id = s.id AND type = $2 AND last_position >= $3
+                 UNION ALL (SELECT first_position, last_position FROM postern.log
+                     WHERE segment_id = s.id AND type = $2 AND last_position >= $3
                   ORDER BY type, last_position LIMIT 1)) l,
              generate_series(greatest(l.first_position, least(l.last_position, $3 - 1) - $4), least(l.last_position, $3 - 1)) p
              WHERE s.topic_id = $1 ORDER BY p DESC LIMIT $4"
@@ -71,7 +75,8 @@ impl Store {
         subscription: SubscriptionId,
     ) -> Result<Option<bool>> {
         let query = sqlx::query(
-            "SELECT bool_or(redriven) FROM postern.dead_letters WHERE (topic_id, position, subscription_id) = ($1, $2, $3)",
+            "SELECT bool_or(redriven) FROM postern.dead_letters
+             WHERE (topic_id, position, subscription_id) = ($1, $2, $3)",
         );
         Ok(self.pool.row(query.bind(topic).bind(position).bind(subscription)).await?.get(0))
     }

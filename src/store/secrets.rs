@@ -6,7 +6,8 @@ impl Store {
     /// The secret of that name, which is `candidate` if no gateway has made one yet.
     pub async fn secret(&self, name: &str, candidate: &[u8]) -> Result<Vec<u8>> {
         let query = sqlx::query(
-            "INSERT INTO postern.secrets VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET name = $1 RETURNING value",
+            "INSERT INTO postern.secrets VALUES ($1, $2)
+             ON CONFLICT (name) DO UPDATE SET name = $1 RETURNING value",
         );
         Ok(self.pool.row(query.bind(name).bind(candidate)).await?.get(0))
     }

@@ -33,10 +33,12 @@ impl Listener {
 impl Store {
     pub async fn pulse(&self, topics: &[TopicId], subscriptions: &[SubscriptionId]) -> Result<Pulse> {
         let query = sqlx::query(
-            "WITH due AS (SELECT t, (SELECT min(deliver_at) FROM postern.scheduled WHERE topic_id = t) AS at FROM unnest($1::int[]) t)
+            "WITH due AS (SELECT t, (SELECT min(deliver_at) FROM postern.scheduled WHERE topic_id = t) AS at
+             FROM unnest($1::int[]) t)
              SELECT pg_postmaster_start_time() AS server,
                  ARRAY(SELECT (postern.head(t)).last_position FROM unnest($1::int[]) t) AS heads,
-                 ARRAY(SELECT (SELECT entry_id FROM postern.journal WHERE subscription_id = s ORDER BY number DESC LIMIT 1)
+                 ARRAY(SELECT (SELECT entry_id FROM postern.journal WHERE subscription_id = s
+                     ORDER BY number DESC LIMIT 1)
                        FROM unnest($2::int[]) s) AS journal_ends,
                  ARRAY(SELECT t FROM due WHERE at <= now()) AS due_topics,
                  (SELECT min(at) FROM due) AS next_due_at,

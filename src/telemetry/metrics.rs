@@ -73,12 +73,9 @@ impl Metrics {
     pub fn totals_by_system(&self) -> HashMap<Name, [u64; 3]> {
         let mut totals = HashMap::<Name, [u64; 3]>::default();
         for ((system, _), counts) in self.flows.lock().iter() {
-            totals
-                .entry(system.clone())
-                .or_default()
-                .iter_mut()
-                .zip(counts)
-                .for_each(|(total, count)| *total += count);
+            for (total, count) in totals.entry(system.clone()).or_default().iter_mut().zip(counts) {
+                *total += count;
+            }
         }
         totals
     }
@@ -90,9 +87,9 @@ impl Metrics {
         let mut registry = Registry::with_prefix("postern");
         for (index, (name, help)) in FLOWS.into_iter().enumerate() {
             let family = Family::<Labels, Counter>::default();
-            self.flows.lock().iter().for_each(|((system, stream), counts)| {
-                _ = family.get_or_create(&labels(system, stream)).inc_by(counts[index])
-            });
+            for ((system, stream), counts) in self.flows.lock().iter() {
+                _ = family.get_or_create(&labels(system, stream)).inc_by(counts[index]);
+            }
             registry.register(name, help, family);
         }
         let [backlog, locked, dead_letters, oldest] = [(); 4].map(|()| Family::<Labels, Gauge>::default());

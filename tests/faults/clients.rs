@@ -212,7 +212,8 @@ impl Clients {
         asked_at: u32,
         messages: impl Iterator<Item = (&'a str, u32, &'a str)>,
     ) -> Range<usize> {
-        let (received_at, history) = (self.now(), &mut *self.history.borrow_mut());
+        let received_at = self.now();
+        let history = &mut *self.history.borrow_mut();
         let deliveries = &mut history.subscriptions.get_mut(subscription).unwrap().deliveries;
         let first = deliveries.len();
         for (id, count, text) in messages {

@@ -52,7 +52,8 @@ async fn everything_works_behind_pgbouncer_in_transaction_mode() {
         "sweep_seconds = 1\n[topics.messages]\nretention_seconds = 8\n[database]\ntransaction_pooler = true",
     )
     .await;
-    let (direct, port) = (proxy::Proxy::start(&site.database.url).await, free_port());
+    let direct = proxy::Proxy::start(&site.database.url).await;
+    let port = free_port();
     let (host, server_port) = direct.address.split_once(':').unwrap();
     let settings = format!(
         "[databases]\n* = host={host} port={server_port} user=postern\n[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n\

@@ -42,12 +42,23 @@ async fn run(plan: Plan<'_>) -> Violations {
         nemesis.replicas.execute(&format!("DO $do$ BEGIN EXECUTE {changed}; END $do$")).await;
     }
     // It must be valid on every skewed clock.
-    let claims = json!({ "iss": nemesis.site.issuer.url, "aud": issuer::AUDIENCE, "sub": "subject-app", "exp": issuer::now() + 100_000 });
+    let claims = json!({
+        "iss": nemesis.site.issuer.url,
+        "aud": issuer::AUDIENCE,
+        "sub": "subject-app",
+        "exp": issuer::now() + 100_000,
+    });
     let token = sign(0, "key-0", &claims);
     let owner = Client::new(&nemesis.gateways[0].url, &token, ANY);
     let mut history = History::default();
     let (url, pushed) = webhook().await;
-    let push = json!({ "url": url, "maxBatchMessages": 400, "maxConcurrency": 4, "firstRetrySeconds": 1, "timeoutSeconds": 1 });
+    let push = json!({
+        "url": url,
+        "maxBatchMessages": 400,
+        "maxConcurrency": 4,
+        "firstRetrySeconds": 1,
+        "timeoutSeconds": 1,
+    });
     for (name, ordered, push) in
         [("plain", false, Value::Null), ("ordered", true, Value::Null), ("pushed", true, push)]
     {
@@ -88,8 +99,8 @@ async fn run(plan: Plan<'_>) -> Violations {
 
 /// Hands each request's body over, and answers with the status that comes back.
 async fn webhook() -> (String, mpsc::UnboundedReceiver<(String, oneshot::Sender<u16>)>) {
-    let (listener, (sender, requests)) =
-        (tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap(), mpsc::unbounded_channel());
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let (sender, requests) = mpsc::unbounded_channel();
     let url = format!("http://{}", listener.local_addr().unwrap());
     let relay = async move |body: String| {
         let (reply, status) = oneshot::channel();

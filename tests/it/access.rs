@@ -102,14 +102,16 @@ async fn names_what_a_caller_lacks() {
 #[tokio::test]
 async fn a_new_key_works_at_once_and_unknown_ones_cause_few_fetches() {
     let world = World::new().await;
-    let (claims, old) = (world.issuer.claims("subject-app"), world.issuer.token("subject-app"));
+    let claims = world.issuer.claims("subject-app");
+    let old = world.issuer.token("subject-app");
     assert_eq!(status_with(&world, &old).await, 200);
     until("the keys are stored", async || {
         world.database.number("SELECT count(*) FROM postern.secrets").await == 3
     })
     .await;
 
-    let (before, started) = (world.issuer.state.key_fetches.load(SeqCst), std::time::Instant::now());
+    let before = world.issuer.state.key_fetches.load(SeqCst);
+    let started = std::time::Instant::now();
     *world.issuer.state.keys.lock().unwrap() = vec![public_key(1)];
     assert_eq!(status_with(&world, &sign(1, "key-1", &claims)).await, 200);
     assert_eq!(status_with(&world, &old).await, 401, "a withdrawn key takes its cached tokens with it");
@@ -180,7 +182,8 @@ async fn one_issuers_subject_cannot_pass_for_anothers() {
 #[tokio::test]
 async fn systems_with_similar_names_share_nothing() {
     let world = World::new().await;
-    let (one, ten) = (world.client("system1", ANY), world.client("system10", ANY));
+    let one = world.client("system1", ANY);
+    let ten = world.client("system10", ANY);
     one.subscribe(json!({})).await;
     assert!(ten.subscriptions().await.is_empty());
     ten.subscribe(json!({})).await;
@@ -214,7 +217,8 @@ async fn removing_a_role_ends_a_parked_poll_and_keeps_the_backlog() {
 #[tokio::test]
 async fn an_admin_manages_other_systems_but_cannot_receive_for_them() {
     let world = World::new().await;
-    let (admin, owner) = (world.client("root", ANY).with("system=app"), world.client("app", ANY));
+    let admin = world.client("root", ANY).with("system=app");
+    let owner = world.client("app", ANY);
     admin.subscribe(json!({ "lockSeconds": 7 })).await;
     assert_eq!(owner.status().await["lockSeconds"], 7);
     owner.publish(note(1)).await;

@@ -24,7 +24,8 @@ fn check(old: &[(&str, Value)], new: &[(&str, Value)]) -> (i32, Vec<String>) {
 
 #[test]
 fn each_kind_of_change_gets_its_verdict() {
-    let (text, number) = (json!({ "type": "string" }), json!({ "type": "number" }));
+    let text = json!({ "type": "string" });
+    let number = json!({ "type": "number" });
     let with = |a: Value| object(json!({ "a": a }), &["a"]);
     let cases = [
         (with(text.clone()), object(json!({ "a": text, "b": text }), &["a"]), None),

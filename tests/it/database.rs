@@ -22,10 +22,8 @@ async fn hold(url: &str, statements: &'static str) -> PgConnection {
 async fn a_plain_role_works_over_tls_in_a_shared_database() {
     let (home, port) = (folder(), cluster::free_port());
     let site = Site::on(Database::on(cluster::private(home.path(), Some(port)).await).await, "").await;
-    let (identity, data) = (
-        rcgen::generate_simple_self_signed(["localhost".into()]).unwrap(),
-        home.path().join("postgres/data"),
-    );
+    let identity = rcgen::generate_simple_self_signed(["localhost".into()]).unwrap();
+    let data = home.path().join("postgres/data");
     for (file, pem) in
         [("server.crt", identity.cert.pem()), ("server.key", identity.signing_key.serialize_pem())]
     {

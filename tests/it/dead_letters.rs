@@ -54,10 +54,8 @@ async fn dead_letters_are_paged_and_searched() {
         (vec!["a", "b"], vec!["c"], &Value::Null)
     );
 
-    let (id, time) = (
-        first["deadLetters"][1]["id"].as_str().unwrap(),
-        first["deadLetters"][1]["deadLetteredAt"].as_str().unwrap(),
-    );
+    let id = first["deadLetters"][1]["id"].as_str().unwrap();
+    let time = first["deadLetters"][1]["deadLetteredAt"].as_str().unwrap();
     let searches: [(&str, &[&str]); 8] = [
         ("messageId=c", &["c"]),
         (&format!("id={id}"), &["b"]),
@@ -96,7 +94,8 @@ async fn a_redrive_reaches_one_subscription_as_often_as_it_is_asked_for() {
     let site = Site::new("").await;
     site.write("schemas/any.v1.json", r#"{"x-deduplicate": true}"#);
     let mut world = site.start().await;
-    let (client, neighbour) = (world.subscriber(json!({})).await, world.client("system1", ANY));
+    let client = world.subscriber(json!({})).await;
+    let neighbour = world.client("system1", ANY);
     neighbour.subscribe(json!({})).await;
     client.publish(note(1)).await;
     neighbour.settle("reject", &neighbour.receive().await).await.is(200);

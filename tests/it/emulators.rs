@@ -19,15 +19,24 @@ async fn publish(site: &Site, port: u16, key: &str, event_types: &[&str]) -> u16
     let trusted =
         reqwest::Certificate::from_pem(&fs::read(site.path(".postern/localhost.pem")).unwrap()).unwrap();
     let client = reqwest::Client::builder().no_proxy().tls_certs_only([trusted]).build().unwrap();
-    let event = |name: &&str| json!({ "id": format!("../{name}"), "subject": "/s", "eventType": name, "eventTime": "2030-01-02T15:04:05Z", "data": { "n": 7 } });
+    let event = |name: &&str| {
+        json!({
+            "id": format!("../{name}"),
+            "subject": "/s",
+            "eventType": name,
+            "eventTime": "2030-01-02T15:04:05Z",
+            "data": { "n": 7 },
+        })
+    };
     let request = client.post(format!("https://127.0.0.1:{port}/api/events")).header("aeg-sas-key", key);
     request.json(&event_types.iter().map(event).collect::<Value>()).call().await.status
 }
 
 #[tokio::test]
 async fn the_simulators_file_runs_as_it_is() {
-    let (site, endpoint, [port, old_port]) =
-        (Site::new("").await, Endpoint::start().await, [free_port(), free_port()]);
+    let site = Site::new("").await;
+    let endpoint = Endpoint::start().await;
+    let [port, old_port] = [free_port(), free_port()];
     endpoint.answer(|seen| status(if seen.uri == "/refusing" { 400 } else { 200 }));
     let url = &endpoint.url;
     let file = format!(
@@ -38,9 +47,12 @@ async fn the_simulators_file_runs_as_it_is() {
             {{ "NAME": "Orders", "port": "{port}", "key": "replaced", "outputSchema": "CloudEventV1_0",
                "subscribers": {{ "http": [
                  {{ "name": "big", "endpoint": "{url}/big", "disableValidation": "True", "colour": "red",
-                    "filter": {{ "includedEventTypes": ["A"], "advancedFilters": [{{ "operatorType": "NumberGreaterThan", "key": "Data.n", "value": "5" }}] }} }},
+                    "filter": {{ "includedEventTypes": ["A"],
+                       "advancedFilters": [{{ "operatorType": "NumberGreaterThan", "key": "Data.n", "value": "5" }}] }} }},
                  {{ "name": "refusing", "endpoint": "{url}/refusing", "disableValidation": true, "deliverySchema": "EventGridSchema",
-                    "filter": {{ "includedEventTypes": ["B"] }}, "deadLetter": {{ "folderPath": "dead" }}, "retryPolicy": {{ "maxDeliveryAttempts": 3 }} }},
+                    "filter": {{ "includedEventTypes": ["B"] }},
+                    "deadLetter": {{ "folderPath": "dead" }},
+                    "retryPolicy": {{ "maxDeliveryAttempts": 3 }} }},
                  {{ "name": "off", "endpoint": "{url}/off", "disabled": true }},
                ] }} }},
             {{ "name": "old", "httpsPort": {old_port}, "key": null, "subscribers": [{{ "name": "h", "endpoint": "{url}/old", "disableValidation": true }}] }},
@@ -87,7 +99,9 @@ async fn the_simulators_file_runs_as_it_is() {
 
 #[tokio::test]
 async fn the_qualitas_file_routes_by_type() {
-    let (site, endpoint, port) = (Site::new("").await, Endpoint::start().await, free_port());
+    let site = Site::new("").await;
+    let endpoint = Endpoint::start().await;
+    let port = free_port();
     let file = json!({
         "Kestrel": { "EndPoints": { "Https": { "Url": format!("https://*:{port}") } } },
         "Services": [{ "BaseAddress": endpoint.url, "Endpoints": [
@@ -111,7 +125,11 @@ async fn the_qualitas_file_routes_by_type() {
 #[tokio::test]
 async fn what_cannot_work_is_refused_by_name() {
     let site = Site::new("").await;
-    let amqp = json!({ "name": "s", "queue": "q", "connectionString": "Endpoint=sb://localhost;SharedAccessKey=hush;UseDevelopmentEmulator=true;" });
+    let amqp = json!({
+        "name": "s",
+        "queue": "q",
+        "connectionString": "Endpoint=sb://localhost;SharedAccessKey=hush;UseDevelopmentEmulator=true;",
+    });
     let mistakes = [
         (
             json!({ "topics": [{ "name": "t", "subscribers": { "serviceBus": [amqp] } }] }),

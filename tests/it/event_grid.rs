@@ -27,7 +27,14 @@ fn cloud_event(id: &str, event_type: &str, data: Value) -> Value {
 }
 
 fn grid_event(id: &str) -> Value {
-    json!({ "id": id, "subject": "/o/1", "eventType": "Order.Created", "eventTime": "2030-01-02T15:04:05", "dataVersion": "2.0", "data": { "total": 5 } })
+    json!({
+        "id": id,
+        "subject": "/o/1",
+        "eventType": "Order.Created",
+        "eventTime": "2030-01-02T15:04:05",
+        "dataVersion": "2.0",
+        "data": { "total": 5 },
+    })
 }
 
 fn post(world: &World, path: &str) -> RequestBuilder {
@@ -295,7 +302,8 @@ async fn no_key_route_or_filter_gets_round_contracts_and_roles() {
     let typed = world.client("app", INVOICE);
     typed.subscribe(json!({})).await;
     typed.with("subscription=audit").subscribe(json!({})).await;
-    let (good, bad) = (cloud_event("1", INVOICE, invoice("1")), cloud_event("2", INVOICE, json!({})));
+    let good = cloud_event("1", INVOICE, invoice("1"));
+    let bad = cloud_event("2", INVOICE, json!({}));
 
     for route in ["messages:publish", "messages/api/events"] {
         keyed(&world, route).json(&good).call().await.is(401);
@@ -315,7 +323,13 @@ async fn no_key_route_or_filter_gets_round_contracts_and_roles() {
             "BadRequest",
             INVOICE,
         );
-        let as_binary = json!({ "specversion": "1.0", "id": "4", "source": "/s", "type": event_type, "data_base64": "e30=" });
+        let as_binary = json!({
+            "specversion": "1.0",
+            "id": "4",
+            "source": "/s",
+            "type": event_type,
+            "data_base64": "e30=",
+        });
         assert_refused(
             keyed(&world, "orders:publish").json(&as_binary).call().await,
             400,
@@ -393,7 +407,12 @@ async fn allow_lists_believe_forwarded_addresses_only_from_trusted_proxies() {
     let topic = "[topics.inside]\nanonymous = true\nallowed_ips = [\"10.1.0.0/16\"]";
     for (proxies, through_proxy) in [("[]", 403), ("[\"127.0.0.1\", \"10.9.9.9\"]", 200)] {
         let site = Site::new(&format!("trusted_proxies = {proxies}\n{topic}")).await;
-        site.set_systems(&[json!({ "id": "app", "subjects": ["subject-app"], "roles": ["publish_*"], "allowedIps": ["10.1.2.3"] })]);
+        site.set_systems(&[json!({
+            "id": "app",
+            "subjects": ["subject-app"],
+            "roles": ["publish_*"],
+            "allowedIps": ["10.1.2.3"],
+        })]);
         let world = site.start().await;
         for (hops, expected) in [
             ("10.1.2.3:50000, 10.9.9.9", through_proxy),
@@ -416,7 +435,8 @@ async fn a_key_cannot_touch_a_declared_push_subscription() {
     let endpoint = endpoint::Endpoint::start().await;
     let settings =
         format!("[topics.orders]\nkey = \"{KEY}\"\nsubscriptions.hook.push.url = \"{}\"", endpoint.url);
-    let (world, seek) = (World::with(&settings).await, json!({ "to": "now" }));
+    let world = World::with(&settings).await;
+    let seek = json!({ "to": "now" });
     keyed(&world, "orders/eventsubscriptions/hook/seek").json(&seek).call().await.is(403);
     world.client("root", ANY).post("/topics/orders/eventsubscriptions/hook/seek", seek).await.is(200);
 }

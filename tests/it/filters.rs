@@ -62,7 +62,10 @@ async fn every_operator_selects_what_event_grid_would() {
         (json!({ "includedEventTypes": [ANY], "subjectBeginsWith": "a", "subjectEndsWith": "c" }), "abc"),
         (json!({ "subjectBeginsWith": "a", "isSubjectCaseSensitive": true }), ""),
         (
-            json!({ "subjectEndsWith": "z", "advancedFilters": [{ "operatorType": "StringIn", "key": "source", "values": ["/other"] }] }),
+            json!({
+                "subjectEndsWith": "z",
+                "advancedFilters": [{ "operatorType": "StringIn", "key": "source", "values": ["/other"] }],
+            }),
             "",
         ),
     ];

@@ -48,10 +48,8 @@ async fn the_operators_certificate_is_reloaded_when_it_changes() {
 #[tokio::test]
 async fn a_pfx_opens_with_its_password() {
     let identity = rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap();
-    let (key, certificate) = (
-        PrivateKey::from_der(&identity.signing_key.serialize_der()).unwrap(),
-        Certificate::from_der(identity.cert.der()).unwrap(),
-    );
+    let key = PrivateKey::from_der(&identity.signing_key.serialize_der()).unwrap();
+    let certificate = Certificate::from_der(identity.cert.der()).unwrap();
     let mut store = KeyStore::new();
     store
         .add_entry("site", KeyStoreEntry::PrivateKeyChain(PrivateKeyChain::new(vec![1], key, [certificate])));

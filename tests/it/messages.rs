@@ -64,8 +64,16 @@ async fn a_message_comes_with_its_headers_or_as_a_cloud_event() {
         assert_eq!(answer.header(name), value);
     }
     let expected = json!({
-        "specversion": "1.0", "id": "i1", "type": INVOICE, "source": "/ledger", "time": "2030-01-02T15:04:05Z", "subject": "INV-i1",
-        "clienttrackingid": "run \"7\"", "traceparent": TRACE, "datacontenttype": "application/json", "data": invoice("i1"),
+        "specversion": "1.0",
+        "id": "i1",
+        "type": INVOICE,
+        "source": "/ledger",
+        "time": "2030-01-02T15:04:05Z",
+        "subject": "INV-i1",
+        "clienttrackingid": "run \"7\"",
+        "traceparent": TRACE,
+        "datacontenttype": "application/json",
+        "data": invoice("i1"),
     });
     assert_eq!(answer.json(), expected);
 

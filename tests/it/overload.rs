@@ -33,7 +33,8 @@ async fn one_systems_rate_limit_leaves_the_others_alone() {
 #[tokio::test]
 async fn one_system_cannot_take_every_place_to_wait() {
     let world = World::with("[limits]\nparked_receives = 4").await;
-    let (greedy, other) = (world.subscriber(json!({})).await, world.client("system1", ANY));
+    let greedy = world.subscriber(json!({})).await;
+    let other = world.client("system1", ANY);
     other.subscribe(json!({})).await;
     let poll = format!("GET /message/{ANY}/receive");
     let parked = [open(&world, "app", &poll, "\r\n").await, open(&world, "app", &poll, "\r\n").await];

@@ -26,7 +26,8 @@ async fn is_drained(client: &Client) {
 
 #[tokio::test]
 async fn the_bare_message_arrives_with_its_headers_and_no_secret_is_shown() {
-    let (world, endpoint) = (World::with(LOOPBACK).await, Endpoint::start().await);
+    let world = World::with(LOOPBACK).await;
+    let endpoint = Endpoint::start().await;
     let client = world.client("app", INVOICE);
     let settings = to(
         &endpoint,
@@ -75,8 +76,9 @@ async fn the_bare_message_arrives_with_its_headers_and_no_secret_is_shown() {
 
 #[tokio::test]
 async fn each_subscription_retries_on_its_own_and_final_statuses_are_dead_letters() {
-    let (mut world, flaky, healthy) =
-        (World::with(LOOPBACK).await, Endpoint::start().await, Endpoint::start().await);
+    let mut world = World::with(LOOPBACK).await;
+    let flaky = Endpoint::start().await;
+    let healthy = Endpoint::start().await;
     flaky.answer(|seen| match (seen.id(), seen.header("aeg-delivery-count")) {
         ("bad", _) => Some((StatusCode::BAD_REQUEST, b"no\0such \xff field".to_vec()).into_response()),
         ("moved", _) => Some((StatusCode::TEMPORARY_REDIRECT, [("location", "/elsewhere")]).into_response()),
@@ -130,8 +132,9 @@ async fn each_subscription_retries_on_its_own_and_final_statuses_are_dead_letter
 
 #[tokio::test]
 async fn a_failing_endpoint_is_probed_and_its_backlog_keeps_its_attempts() {
-    let (world, failing, hanging) =
-        (World::with(LOOPBACK).await, Endpoint::start().await, Endpoint::start().await);
+    let world = World::with(LOOPBACK).await;
+    let failing = Endpoint::start().await;
+    let hanging = Endpoint::start().await;
     failing.answer(|_| status(500));
     hanging.answer(|_| None);
     world
@@ -157,8 +160,9 @@ async fn a_failing_endpoint_is_probed_and_its_backlog_keeps_its_attempts() {
 
 #[tokio::test]
 async fn batches_order_and_rate_are_kept() {
-    let (world, batched, ordered) =
-        (World::with(LOOPBACK).await, Endpoint::start().await, Endpoint::start().await);
+    let world = World::with(LOOPBACK).await;
+    let batched = Endpoint::start().await;
+    let ordered = Endpoint::start().await;
     let client = world.client("app", ANY);
     for id in 0..7 {
         client.publish_with("X-MessagingApi-OrderingKey", "one", note(id)).await.is(200);
@@ -184,7 +188,8 @@ async fn batches_order_and_rate_are_kept() {
 
 #[tokio::test]
 async fn a_self_service_destination_must_be_public_https_also_when_it_is_called() {
-    let (mut world, endpoint) = (World::with(LOOPBACK).await, Endpoint::start().await);
+    let mut world = World::with(LOOPBACK).await;
+    let endpoint = Endpoint::start().await;
     let by_name = endpoint.url.replace("127.0.0.1", "localhost");
     let client = world.subscriber(json!({ "push": { "url": endpoint.url } })).await;
     client.with("subscription=named").subscribe(json!({ "push": { "url": by_name } })).await;
@@ -220,7 +225,8 @@ async fn a_self_service_destination_must_be_public_https_also_when_it_is_called(
 
 #[tokio::test]
 async fn a_logic_app_pauses_by_delete_and_resumes_by_registering() {
-    let (world, endpoint) = (World::with(LOOPBACK).await, Endpoint::start().await);
+    let world = World::with(LOOPBACK).await;
+    let endpoint = Endpoint::start().await;
     let client = world.client("app", ANY).with("subscription=my-workflow");
     let location =
         client.post("subscribe", to(&endpoint, json!({}))).await.is(201).header("location").to_owned();
@@ -251,10 +257,11 @@ async fn a_logic_app_pauses_by_delete_and_resumes_by_registering() {
 
 #[tokio::test]
 async fn pushing_stops_with_the_role_and_moves_when_a_gateway_dies() {
-    let (mut world, endpoint) = (World::with(LOOPBACK).await, Endpoint::start().await);
+    let mut world = World::with(LOOPBACK).await;
+    let endpoint = Endpoint::start().await;
     let survivor = world.site.gateway().await;
-    let (client, publisher) =
-        (world.client_of(&survivor, "app", ANY), world.client_of(&survivor, "system1", ANY));
+    let client = world.client_of(&survivor, "app", ANY);
+    let publisher = world.client_of(&survivor, "system1", ANY);
     for name in 0..6 {
         client
             .with(&format!("subscription=s{name}"))

@@ -39,8 +39,9 @@ async fn an_endpoint_that_starts_later_is_validated_then() {
 
 #[tokio::test]
 async fn a_person_can_validate_by_url_and_consent_is_for_one_destination() {
-    let (world, first, second) =
-        (World::with(LOOPBACK).await, Endpoint::start().await, Endpoint::start().await);
+    let world = World::with(LOOPBACK).await;
+    let first = Endpoint::start().await;
+    let second = Endpoint::start().await;
     let client = world.subscriber(json!({ "push": { "url": first.url, "format": "eventGrid" } })).await;
     client.publish(note(1)).await;
     let url = first.gets(1).await[0].json()[0]["data"]["validationUrl"].as_str().unwrap().to_owned();
@@ -59,10 +60,8 @@ async fn a_person_can_validate_by_url_and_consent_is_for_one_destination() {
 
 #[tokio::test]
 async fn cloud_events_need_the_allowed_origin_header() {
-    let (world, endpoint) = (
-        World::with(&format!("{LOOPBACK}\norigin = \"eventgrid.azure.net\"")).await,
-        Endpoint::start().await,
-    );
+    let world = World::with(&format!("{LOOPBACK}\norigin = \"eventgrid.azure.net\"")).await;
+    let endpoint = Endpoint::start().await;
     let client = world.subscriber(json!({ "push": { "url": endpoint.url, "format": "cloudEvents" } })).await;
     client.publish(note(1)).await;
     assert!(endpoint.gets(2).await.iter().all(|seen| seen.method == "OPTIONS"), "a 200 is not consent");

@@ -31,13 +31,20 @@ fn assert_signed_for(header: &str, resource: &str) {
 
 #[tokio::test]
 async fn service_bus_event_hubs_and_relay_get_signed_requests_with_properties() {
-    let (world, endpoint) = (World::with(LOOPBACK).await, Endpoint::start().await);
+    let world = World::with(LOOPBACK).await;
+    let endpoint = Endpoint::start().await;
     endpoint.answer(|_| status(201));
     let client = world.client("app", INVOICE);
     let connection = format!("Endpoint={}/;SharedAccessKeyName=send;SharedAccessKey=a2V5=", endpoint.url);
     let headers = json!({ "Team": "ledger", "PartitionKey": { "from": "data.data.customerId" } });
     for handler in ["eventHub", "relay", "serviceBus"] {
-        let push = json!({ "handler": handler, "connectionString": connection, "entity": handler, "headers": headers, "format": "cloudEvents" });
+        let push = json!({
+            "handler": handler,
+            "connectionString": connection,
+            "entity": handler,
+            "headers": headers,
+            "format": "cloudEvents",
+        });
         assert!(
             !client
                 .with(&format!("subscription={handler}"))
@@ -78,8 +85,9 @@ async fn service_bus_event_hubs_and_relay_get_signed_requests_with_properties() 
 
 #[tokio::test]
 async fn a_function_gets_event_grid_events_under_the_delivery_identity() {
-    let (world, function, authority) =
-        (World::with(LOOPBACK).await, Endpoint::start().await, Endpoint::start().await);
+    let world = World::with(LOOPBACK).await;
+    let function = Endpoint::start().await;
+    let authority = Endpoint::start().await;
     authority.answer(|_| status(503));
     function.answer(|seen| {
         Some(
@@ -88,7 +96,12 @@ async fn a_function_gets_event_grid_events_under_the_delivery_identity() {
                 .into_response(),
         )
     });
-    let oauth = json!({ "tokenUrl": authority.url, "clientId": "postern", "clientSecret": "hush:1", "scope": "api://fn/.default" });
+    let oauth = json!({
+        "tokenUrl": authority.url,
+        "clientId": "postern",
+        "clientSecret": "hush:1",
+        "scope": "api://fn/.default",
+    });
     let url = format!("{}/runtime/webhooks/EventGrid?functionName=Book", function.url);
     let client =
         world.subscriber(json!({ "push": { "handler": "azureFunction", "url": url, "oauth": oauth } })).await;
@@ -114,8 +127,9 @@ async fn a_function_gets_event_grid_events_under_the_delivery_identity() {
 
 #[tokio::test]
 async fn a_refused_token_is_replaced_and_costs_no_message() {
-    let (world, authority, endpoint) =
-        (World::with(LOOPBACK).await, Endpoint::start().await, Endpoint::start().await);
+    let world = World::with(LOOPBACK).await;
+    let authority = Endpoint::start().await;
+    let endpoint = Endpoint::start().await;
     let mut issued = 0;
     authority.answer(move |_| {
         issued += 1;
@@ -138,7 +152,8 @@ async fn a_refused_token_is_replaced_and_costs_no_message() {
 
 #[tokio::test]
 async fn a_listing_neither_shows_an_echoed_secret_nor_can_be_sent_back() {
-    let (world, endpoint) = (World::with(LOOPBACK).await, Endpoint::start().await);
+    let world = World::with(LOOPBACK).await;
+    let endpoint = Endpoint::start().await;
     endpoint.answer(|seen| {
         Some((axum::http::StatusCode::NOT_FOUND, format!("Cannot POST {}", seen.uri)).into_response())
     });

@@ -49,7 +49,8 @@ async fn roles_cut_traces_retained_messages_and_documents() {
     let site = Site::new("").await;
     site.set_systems(&[system("app", &["publish_*"]), system("crm", &["subscribe_customer.*"])]);
     let world = site.start().await;
-    let (app, crm) = (world.client("app", INVOICE), world.client("crm", INVOICE));
+    let app = world.client("app", INVOICE);
+    let crm = world.client("crm", INVOICE);
     app.publish(invoice("1")).await;
     app.post("publish", note("1")).await.is(400);
     until("the refusal is recorded", async || app.get("/trace?id=1").await.json()["refusals"] != json!([]))
@@ -90,9 +91,12 @@ async fn an_escaped_subject_is_found() {
 async fn operators_lose_the_dead_letters_with_their_systems_role() {
     let site = Site::new("").await;
     let with = |roles: &[&str]| {
-        [
-            json!({ "id": "app", "subjects": ["subject-app"], "roles": roles, "operators": ["subject-operator"] }),
-        ]
+        [json!({
+            "id": "app",
+            "subjects": ["subject-app"],
+            "roles": roles,
+            "operators": ["subject-operator"],
+        })]
     };
     site.set_systems(&with(&["subscribe_*"]));
     let world = site.start().await;

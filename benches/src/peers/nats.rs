@@ -57,7 +57,8 @@ impl System for Nats {
     type Client = Connection;
 
     async fn connect(&self, _: usize) -> Result<Connection> {
-        let (mut wire, inbox) = (Wire::connect(self.port).await?, format!("i{:x}", rand::random::<u64>()));
+        let mut wire = Wire::connect(self.port).await?;
+        let inbox = format!("i{:x}", rand::random::<u64>());
         write!(wire.outgoing, "CONNECT {{\"verbose\":false,\"headers\":true}}\r\nSUB {inbox} 1\r\n")?;
         wire.send().await?;
         Ok(Connection { wire, inbox, reply_subjects: Vec::new() })

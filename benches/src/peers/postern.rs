@@ -229,7 +229,9 @@ impl Connection {
     pub async fn call(&mut self, method: &str, call: &str, headers: &str) -> Result<Answer> {
         self.send(method, call, headers).await?;
         let status = number(&self.wire.line().await?[9..12])?;
-        let (mut length, mut token, mut cookie) = (0, BytesMut::new(), BytesMut::new());
+        let mut length = 0;
+        let mut token = BytesMut::new();
+        let mut cookie = BytesMut::new();
         loop {
             let mut line = self.wire.line().await?;
             if let Some(digits) = line.strip_prefix(b"content-length: ") {

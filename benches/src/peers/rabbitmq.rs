@@ -34,8 +34,8 @@ pub struct Connection {
 
 impl RabbitMq {
     pub async fn start() -> Result<Self> {
-        let ([port, mapper, peers], folder) =
-            ([server::free_port()?, server::free_port()?, server::free_port()?], server::folder()?);
+        let [port, mapper, peers] = [server::free_port()?, server::free_port()?, server::free_port()?];
+        let folder = server::folder()?;
         // Erlang would otherwise leave a port mapper of its own running.
         let port_mapper = Server::start(
             Command::new("epmd").args(["-d", "-address", "127.0.0.1", "-port", &mapper.to_string()]),
@@ -88,7 +88,8 @@ impl System for RabbitMq {
 
 impl Client for Connection {
     async fn publish(&mut self, messages: &Messages, numbers: Range<u64>) -> Result<()> {
-        let (channel, persistent) = (&self.channel, BasicProperties::default().with_delivery_mode(2));
+        let channel = &self.channel;
+        let persistent = BasicProperties::default().with_delivery_mode(2);
         let send = async |number| {
             channel
                 .basic_publish(

@@ -159,10 +159,14 @@ impl Log {
             self.any_type.send_replace(());
         }
         if before.server != head.server || before.position + explained < head.position {
-            self.wakers.lock().values().for_each(|waker| waker.send_replace(()));
+            for waker in self.wakers.lock().values() {
+                waker.send_replace(());
+            }
         } else if explained > 0 {
             let wakers = self.wakers.lock();
-            new_runs.filter_map(|run| wakers.get(&run.message_type)).for_each(|waker| waker.send_replace(()));
+            for waker in new_runs.filter_map(|run| wakers.get(&run.message_type)) {
+                waker.send_replace(());
+            }
         }
     }
 }

@@ -74,7 +74,9 @@ impl Writer {
                     // Those queued behind it would only wait for the same answer.
                     group.extend(groups.take_all());
                 }
-                group.into_iter().for_each(|waiting| _ = waiting.reply.send(Err(error.clone().into())));
+                for waiting in group {
+                    _ = waiting.reply.send(Err(error.clone().into()));
+                }
             }
         }
     }
@@ -82,8 +84,9 @@ impl Writer {
     /// A publication that shares a key with one in the group waits for the next group, which finds the key stored.
     /// So does one whose system has filled a group, so that a flood cannot keep others waiting.
     fn choose(candidates: Vec<Waiting>) -> (Vec<Waiting>, Vec<Waiting>) {
-        let (mut group, mut later, mut keys) =
-            (Vec::with_capacity(candidates.len()), Vec::new(), HashSet::new());
+        let mut group = Vec::with_capacity(candidates.len());
+        let mut later = Vec::new();
+        let mut keys = HashSet::new();
         let mut bytes_by_system = foldhash::HashMap::<Name, usize>::default();
         let mut bytes = 0;
         for mut waiting in candidates {
@@ -101,7 +104,9 @@ impl Writer {
                 .messages
                 .retain(|outgoing| outgoing.key.as_ref().is_none_or(|key| keys.insert(key.key.clone())));
             let size: usize = publication.messages.iter().map(|outgoing| outgoing.message.bytes()).sum();
-            own_bytes.into_iter().for_each(|own| *own += size);
+            if let Some(own) = own_bytes {
+                *own += size;
+            }
             bytes += size;
             group.push(waiting);
         }
@@ -119,7 +124,9 @@ impl Writer {
             let runs = cut_into_runs(group);
             let keys: Vec<_> = group.iter().flat_map(|waiting| waiting.publication.keys()).collect();
             if runs.is_empty() && keys.is_empty() {
-                group.drain(..).for_each(|waiting| _ = waiting.reply.send(Ok(Published::Now)));
+                for waiting in group.drain(..) {
+                    _ = waiting.reply.send(Ok(Published::Now));
+                }
                 return Ok(());
             }
             match self.log.store.append(self.log.topic, &runs, &keys, self.key_seconds).await? {
@@ -159,7 +166,9 @@ impl Writer {
         drop(messages);
         self.log.absorb(head, &runs);
         self.announcer.head_moved(self.log.topic, head);
-        group.into_iter().for_each(|waiting| _ = waiting.reply.send(Ok(Published::Now)));
+        for waiting in group {
+            _ = waiting.reply.send(Ok(Published::Now));
+        }
     }
 }
 

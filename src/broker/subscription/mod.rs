@@ -97,7 +97,9 @@ impl Subscription {
                     }
                 }
             }
-            commands.take().await.into_iter().for_each(|command| self.accept(command));
+            for command in commands.take().await {
+                self.accept(command);
+            }
             if !self.traffic.is_empty() || !self.requests.is_empty() {
                 last_used = Instant::now();
             }

@@ -58,7 +58,8 @@ impl Reader {
     pub fn end_round(&mut self, journal: &Journal) {
         (self.round_messages, self.round_bytes) = (0, 0);
         for source in [Source::Log, Source::Redriven] {
-            let (window, cursor) = (&mut self.windows[source as usize], journal.draft.cursor(source));
+            let window = &mut self.windows[source as usize];
+            let cursor = journal.draft.cursor(source);
             window.after = window.after.max(cursor.min(window.end));
             window.runs.drain(..window.runs.partition_point(|run| run.last() <= cursor));
         }

@@ -118,18 +118,26 @@ impl Traffic {
     /// The decision has been committed.
     pub fn answer(&mut self, mailbox: &Mailbox) {
         self.taken_back.clear();
-        self.settlements.drain(..).for_each(|settling| _ = settling.reply.send(Ok(settling.outcomes)));
+        for settling in self.settlements.drain(..) {
+            _ = settling.reply.send(Ok(settling.outcomes));
+        }
         for waiter in self.waiters.extract_if(.., |waiter| waiter.answer.is_some()) {
             let answer = waiter.answer.unwrap_or(Ok(Vec::new()));
             _ = waiter.reply.send(answer.map(|deliveries| Handover { deliveries, mailbox: mailbox.clone() }));
         }
-        self.waiters.iter_mut().for_each(|waiter| waiter.receive.acknowledge = None);
+        for waiter in &mut self.waiters {
+            waiter.receive.acknowledge = None;
+        }
     }
 
     pub fn fail(&mut self, error: &Error) {
         let failed = std::mem::take(self);
-        failed.settlements.into_iter().for_each(|settling| _ = settling.reply.send(Err(error.clone())));
-        failed.waiters.into_iter().for_each(|waiter| _ = waiter.reply.send(Err(error.clone())));
+        for settling in failed.settlements {
+            _ = settling.reply.send(Err(error.clone()));
+        }
+        for waiter in failed.waiters {
+            _ = waiter.reply.send(Err(error.clone()));
+        }
     }
 
     fn unserved(&mut self) -> impl Iterator<Item = &mut Waiter> {
@@ -164,7 +172,9 @@ impl Traffic {
     ) {
         let (id, draft) = (journal.id, &mut journal.draft);
         let taken_back = self.taken_back.iter().filter_map(|token| broker.sealer.open(id, Some(*token)).ok());
-        taken_back.for_each(|ticket| draft.take_back(ticket));
+        for ticket in taken_back {
+            draft.take_back(ticket);
+        }
         let mut settle = |token: Option<Token>, how: &Settlement| {
             let ticket = broker.sealer.open(id, token)?;
             draft.settle(ticket, how, now, fates.get(&ticket.slot).copied())
@@ -201,10 +211,12 @@ impl Traffic {
         searched &= reader.admit(journal, Source::Log, goal(demand), now).await?;
         searched &= reader.admit(journal, Source::Redriven, goal(demand), now).await?;
 
-        let (mut round_bytes, dead_before) = (0, journal.draft.effects.dead_letters.len());
+        let mut round_bytes = 0;
+        let dead_before = journal.draft.effects.dead_letters.len();
         for waiter in self.unserved() {
-            let (mut deliveries, mut bytes) =
-                (Vec::with_capacity(waiter.receive.max_messages.min(journal.draft.ready_count())), 0);
+            let mut deliveries =
+                Vec::with_capacity(waiter.receive.max_messages.min(journal.draft.ready_count()));
+            let mut bytes = 0;
             while deliveries.len() < waiter.receive.max_messages
                 && journal.draft.effects.dead_letters.len() < dead_before + ROUND_DEAD_LETTERS
                 && let Some(slot) = journal.draft.next_ready()

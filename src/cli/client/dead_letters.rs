@@ -104,10 +104,9 @@ async fn list(options: &Options, search: &Search) -> Result<()> {
     }
     let page: Value = serde_json::from_str(&text)?;
     print_table(&page["deadLetters"], &COLUMNS, "There are no such dead letters.")?;
-    page["next"]
-        .as_str()
-        .into_iter()
-        .for_each(|_| println!("\nThere are more; `postern deadletters export` writes all."));
+    if page["next"].is_string() {
+        println!("\nThere are more; `postern deadletters export` writes all.");
+    }
     Ok(())
 }
 

@@ -141,7 +141,8 @@ pub async fn send(request: RequestBuilder) -> Result<Response> {
         429 | 500.. => Exit::Unavailable,
         _ => Exit::Refused,
     };
-    let (status, problem) = (response.status(), response.json::<Value>().await.unwrap_or_default());
+    let status = response.status();
+    let problem = response.json::<Value>().await.unwrap_or_default();
     let violations = problem["violations"]
         .as_array()
         .into_iter()

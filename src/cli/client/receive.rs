@@ -69,7 +69,8 @@ async fn receive(client: &Client, arguments: &Arguments, most: u32) -> Result<us
     if response.status() == 202 {
         return Ok(0);
     }
-    let (Batch { messages }, mut lines) = (response.json().await?, String::new());
+    let Batch { messages } = response.json().await?;
+    let mut lines = String::new();
     for received in &messages {
         let text = if arguments.subscription.connection.json {
             serde_json::to_string(received)?

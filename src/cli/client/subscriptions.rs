@@ -62,8 +62,12 @@ pub struct Seek {
 
 pub async fn subscribe(options: &Options, arguments: &Subscribe) -> Result<()> {
     let flags = json!({
-        "startFrom": arguments.start_from, "lockSeconds": arguments.lock_seconds, "maxDeliveryCount": arguments.max_delivery_count,
-        "ordered": arguments.ordered, "paused": arguments.paused, "push": arguments.push.as_ref().map(|url| json!({ "url": url })),
+        "startFrom": arguments.start_from,
+        "lockSeconds": arguments.lock_seconds,
+        "maxDeliveryCount": arguments.max_delivery_count,
+        "ordered": arguments.ordered,
+        "paused": arguments.paused,
+        "push": arguments.push.as_ref().map(|url| json!({ "url": url })),
     });
     let given = flags.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
     let body =
@@ -120,9 +124,8 @@ fn show(subscription: &Subscription, status: Value) -> Result<()> {
         return Ok(());
     }
     print_table(&json!([status]), &COLUMNS, "")?;
-    status["signingSecret"]
-        .as_str()
-        .into_iter()
-        .for_each(|secret| println!("\nDeliveries are signed with {secret}"));
+    if let Some(secret) = status["signingSecret"].as_str() {
+        println!("\nDeliveries are signed with {secret}");
+    }
     Ok(())
 }

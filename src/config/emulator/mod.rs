@@ -27,18 +27,25 @@ pub fn load(file: &Path, text: &str) -> Result<Config, FileError> {
         std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()))
     {
         let path = name.strip_prefix("AEGS_").filter(|path| *path != "ConfigFile");
-        path.or(name.strip_prefix("ASPNETCORE_").filter(|path| path.starts_with("Kestrel")))
-            .into_iter()
-            .for_each(|path| node::set(&mut document, path, &value));
+        let kestrel = name.strip_prefix("ASPNETCORE_").filter(|path| path.starts_with("Kestrel"));
+        if let Some(path) = path.or(kestrel) {
+            node::set(&mut document, path, &value);
+        }
     }
 
     let root = Node::root(&document);
-    HOST_KEYS.iter().for_each(|key| root.get(key).take());
+    for key in HOST_KEYS {
+        root.get(key).take();
+    }
     let mut settings =
         if root.get("services").exists() { qualitas::settings(&root) } else { simulator::settings(&root) }
             .map_err(blame)?;
     let certificate = root.get("kestrel").get("certificates").get("default");
-    settings["certificate"] = json!({ "file": certificate.get("path").text(), "key_file": certificate.get("keyPath").text(), "password": certificate.get("password").text() });
+    settings["certificate"] = json!({
+        "file": certificate.get("path").text(),
+        "key_file": certificate.get("keyPath").text(),
+        "password": certificate.get("password").text(),
+    });
     remove_nulls(&mut settings);
 
     let table = to_toml(settings);

@@ -13,8 +13,8 @@ pub fn settings(root: &Node<'_>) -> Result<Value, String> {
     let queue = |key: &str, default: &str| {
         storage.get(key).text().unwrap_or_else(|| format!("qs-aeg-emulator-{default}"))
     };
-    let (received, dead_letters) =
-        (queue("receivedQueue", "received"), queue("deadletterQueue", "deadletter"));
+    let received = queue("receivedQueue", "received");
+    let dead_letters = queue("deadletterQueue", "deadletter");
     let logs = storage.get("enabled").flag(storage.exists())?;
 
     let (mut subscriptions, mut routes) = (Map::new(), Vec::new());
@@ -27,19 +27,27 @@ pub fn settings(root: &Node<'_>) -> Result<Value, String> {
                 .map(|name| format!("runtime/webhooks/eventgrid?functionName={name}"));
             let path = function.or(endpoint.get("path").text()).unwrap_or_default();
             let url = format!("{}/{}", base.trim_end_matches('/'), path.trim_start_matches('/'));
-            let (name, types) = (
-                format!("service{number}-endpoint{inner}"),
-                endpoint.get("eventTypes").items().filter_map(|each| each.text()),
-            );
+            let name = format!("service{number}-endpoint{inner}");
+            let types = endpoint.get("eventTypes").items().filter_map(|each| each.text());
             let types: Vec<_> =
                 types.inspect(|event_type| routes.push([event_type.clone(), name.clone()])).collect();
             let push = json!({
-                "url": url, "skip_validation": true, "first_retry_seconds": 4, "retry_only_connection_failures": true,
+                "url": url,
+                "skip_validation": true,
+                "first_retry_seconds": 4,
+                "retry_only_connection_failures": true,
                 "dead_letter_queue": logs.then_some([&connection, &dead_letters]),
             });
             // An endpoint without types gets nothing, where an empty filter would pass everything.
             if !types.is_empty() {
-                subscriptions.insert(name, json!({ "push": push, "max_delivery_count": 7, "filter": { "included_event_types": types } }));
+                subscriptions.insert(
+                    name,
+                    json!({
+                        "push": push,
+                        "max_delivery_count": 7,
+                        "filter": { "included_event_types": types },
+                    }),
+                );
             }
         }
     }
@@ -47,11 +55,22 @@ pub fn settings(root: &Node<'_>) -> Result<Value, String> {
         [("received-log", received, false), ("unrouted-log", dead_letters, true)].into_iter().filter(|_| logs)
     {
         let log = json!({ "routes": routes, "only_unrouted": only_unrouted });
-        let push = json!({ "handler": "storage_queue", "connection_string": connection, "entity": queue, "routing_log": log });
+        let push = json!({
+            "handler": "storage_queue",
+            "connection_string": connection,
+            "entity": queue,
+            "routing_log": log,
+        });
         subscriptions.insert(name.into(), json!({ "push": push, "max_delivery_count": 30 }));
     }
     let (port, https) = listener(root)?;
-    let topic = json!({ "anonymous": true, "port": port, "https": https, "input_schema": "event_grid", "subscriptions": subscriptions });
+    let topic = json!({
+        "anonymous": true,
+        "port": port,
+        "https": https,
+        "input_schema": "event_grid",
+        "subscriptions": subscriptions,
+    });
     Ok(json!({ "topics": { TOPIC: topic } }))
 }
 

@@ -15,8 +15,13 @@ pub fn settings(root: &Node<'_>) -> Result<Value, String> {
     let limits = root.get("eventValidationLimits");
     Ok(json!({
         "topics": named(topics, "topics")?,
-        "dashboard": { "enabled": root.get("dashboardEnabled").flag(true)?, "port": root.get("dashboardPort").number()? },
-        "push": { "accept_any_certificate": root.get("dangerousAcceptAnyServerCertificateValidator").flag(false)? },
+        "dashboard": {
+            "enabled": root.get("dashboardEnabled").flag(true)?,
+            "port": root.get("dashboardPort").number()?,
+        },
+        "push": {
+            "accept_any_certificate": root.get("dangerousAcceptAnyServerCertificateValidator").flag(false)?,
+        },
         "limits": {
             "event_bytes": limits.get("maximumEventSizeInBytes").number()?,
             "events_bytes": limits.get("maximumOverallMessageSizeInBytes").number()?,
@@ -40,7 +45,8 @@ fn named(
 }
 
 fn topic(node: &Node<'_>) -> Result<Value, String> {
-    let (key, subscribers) = (node.get("key").text(), node.get("subscribers"));
+    let key = node.get("key").text();
+    let subscribers = node.get("subscribers");
     let of_kind = |kind| subscribers.get(kind).items().map(move |subscriber| (kind, subscriber));
     let listed: Vec<_> = if subscribers.is_list() {
         subscribers.items().map(|each| ("http", each)).collect()
@@ -75,18 +81,23 @@ fn subscription(kind: &str, node: &Node<'_>, topic: &Node<'_>) -> Result<Value, 
     let text = |key: &str| node.get(key).text();
     let mut push = match kind {
         "http" => {
-            json!({ "url": node.get("endpoint").required()?, "skip_validation": node.get("disableValidation").flag(false)? })
+            json!({
+                "url": node.get("endpoint").required()?,
+                "skip_validation": node.get("disableValidation").flag(false)?,
+            })
         }
         _ => json!({
             "handler": kind,
             "connection_string": connection_string(kind, node, topic)?,
             "entity": ENTITY_KEYS.into_iter().find_map(text),
-            "headers": node.get("properties").children().into_iter().map(|(name, property)| (name, self::property(&property))).collect::<Map<_, _>>(),
+            "headers": node.get("properties").children().into_iter().map(|(name, property)| (name, self::property(&property))).collect::<Map<_,
+            _>>(),
         }),
     };
     push["format"] = json!(schema(&node.get("deliverySchema"))?);
     push["timeout_seconds"] = json!(60);
-    let (retries, dead_letter) = (node.get("retryPolicy"), node.get("deadLetter"));
+    let retries = node.get("retryPolicy");
+    let dead_letter = node.get("deadLetter");
     let folder = dead_letter.get("folderPath").text().unwrap_or_else(|| "./dead-letters".into());
     push["dead_letter_folder"] =
         json!((dead_letter.exists() && dead_letter.get("enabled").flag(true)?).then_some(folder));
@@ -134,12 +145,22 @@ fn filter(node: &Node<'_>) -> Result<Value, String> {
     let advanced = node.get("advancedFilters").items().map(|each| {
         let operator = each.get("operatorType").required()?;
         // .NET binds numbers and booleans from text as well.
-        let typed = |value: Value| match value.as_str().filter(|_| !operator.to_lowercase().starts_with("string")) {
-            Some(text) => serde_json::from_str(&text.to_lowercase()).unwrap_or(value),
-            None => value,
-        };
-        let values = each.get("values").raw().as_array().map(|values| values.iter().cloned().map(typed).collect::<Value>());
-        Ok(json!({ "operator_type": operator, "key": each.get("key").required()?, "value": typed(each.get("value").raw()), "values": values }))
+        let typed =
+            |value: Value| match value.as_str().filter(|_| !operator.to_lowercase().starts_with("string")) {
+                Some(text) => serde_json::from_str(&text.to_lowercase()).unwrap_or(value),
+                None => value,
+            };
+        let values = each
+            .get("values")
+            .raw()
+            .as_array()
+            .map(|values| values.iter().cloned().map(typed).collect::<Value>());
+        Ok(json!({
+            "operator_type": operator,
+            "key": each.get("key").required()?,
+            "value": typed(each.get("value").raw()),
+            "values": values,
+        }))
     });
     Ok(json!({
         "included_event_types": node.get("includedEventTypes").raw(),

@@ -24,7 +24,9 @@ pub async fn page(visit: Visit) -> Response {
 }
 
 pub async fn change(visit: Visit) -> Response {
-    let (gateway, caller, target) = (&visit.gateway, &visit.caller, visit.target());
+    let gateway = &visit.gateway;
+    let caller = &visit.caller;
+    let target = visit.target();
     let ticked = Selection::Ids(visit.fields("id").filter_map(|id| id.parse().ok()).collect());
     let outcome = match visit.field("action") {
         "redrive-all" => {
@@ -55,7 +57,11 @@ async fn by_subscription(visit: &Visit) -> Markup {
     } else {
         "Still counting; reload in a moment."
     };
-    html! { section.card { (subscriptions::table(visit, statuses.iter().flatten().filter(|status| status.dead_letters > 0), empty)) } }
+    html! {
+        section.card {
+            (subscriptions::table(visit, statuses.iter().flatten().filter(|status| status.dead_letters > 0), empty))
+        }
+    }
 }
 
 async fn of_subscription(visit: &Visit) -> Result<Markup> {
@@ -87,13 +93,25 @@ async fn of_subscription(visit: &Visit) -> Result<Markup> {
         }
     };
     Ok(html! {
-        p.lead { "Of " a href=(visit.link("/subscription", &kept[..IDENTITY.len()])) { (visit.field("system")) " / " (visit.field("name")) } " on " (visit.field("type")) (visit.field("topic")) }
+        p.lead {
+            "Of "
+            a href=(visit.link("/subscription", &kept[..IDENTITY.len()])) {
+                (visit.field("system")) " / " (visit.field("name"))
+            }
+            " on " (visit.field("type")) (visit.field("topic"))
+        }
         section.card {
             form.fields role="search" {
                 @for key in IDENTITY { input type="hidden" name=(key) value=(visit.field(key)); }
                 (input("Text", "text", "search", visit.field("text")))
                 (input("Message id", "message", "search", visit.field("message")))
-                label { span { "Reason" } select name="reason" { option value="" { "any" } @for (_, name) in REASONS { option selected[name == visit.field("reason")] { (name) } } } }
+                label {
+                    span { "Reason" }
+                    select name="reason" {
+                        option value="" { "any" }
+                        @for (_, name) in REASONS { option selected[name == visit.field("reason")] { (name) } }
+                    }
+                }
                 button { "Search" }
             }
             (visit.form(&visit.link("/dead-letters", &kept), list))

@@ -68,7 +68,10 @@ impl Visit {
             main #content {
                 h1 { (title) }
                 @for broken in gateway.broken_files().iter().filter(|_| self.caller.is_admin()) {
-                    p.notice.bad role="alert" { "An edit was refused, and the last good set still serves. " (broken) }
+                    p.notice.bad role="alert" {
+                        "An edit was refused, and the last good set still serves. "
+                        (broken)
+                    }
                 }
                 @if let Some(Ok(done)) = notice { p.notice.good role="status" { (done) } }
                 @if let Some(error) = failure { (problem(error)) }
@@ -80,7 +83,12 @@ impl Visit {
     }
 
     pub fn form(&self, action: &str, fields: Markup) -> Markup {
-        html! { form method="post" action=(action) { input type="hidden" name=(FORM_TOKEN) value=(self.form_token); (fields) } }
+        html! {
+            form method="post" action=(action) {
+                input type="hidden" name=(FORM_TOKEN) value=(self.form_token);
+                (fields)
+            }
+        }
     }
 }
 
@@ -89,7 +97,11 @@ fn problem(error: &Error) -> Markup {
         div.notice.bad role="alert" {
             (error.message)
             @if !error.violations.listed.is_empty() {
-                ul { @for violation in &error.violations.listed { li { code { (violation.path) } " " (violation.message) } } }
+                ul {
+                    @for violation in &error.violations.listed {
+                        li { code { (violation.path) } " " (violation.message) }
+                    }
+                }
             }
         }
     }
@@ -101,7 +113,15 @@ pub fn table(headings: &[&str], rows: impl IntoIterator<Item = Markup>, empty: &
     html! {
         @if rows.is_empty() { p.empty { (empty) } } @else {
             div.scroll tabindex="0" { table {
-                thead { tr { @for heading in headings { th.number[heading.starts_with('#')] scope="col" { (heading.trim_start_matches('#')) } } } }
+                thead {
+                    tr {
+                        @for heading in headings {
+                            th.number[heading.starts_with('#')] scope="col" {
+                                (heading.trim_start_matches('#'))
+                            }
+                        }
+                    }
+                }
                 tbody { @for row in rows { tr { (row) } } }
             } }
         }

@@ -13,23 +13,42 @@ use crate::{
 };
 
 const PAGE: usize = 25;
+const NOT_FOUND: &str = "No retained message has exactly that id, tracking id or subject. \
+    It may have been refused, or be scheduled for later.";
+const NOT_REFUSED: &str = "No such publish has been refused lately.";
 
 pub async fn find(visit: Visit) -> Response {
-    let (gateway, caller, label) = (&visit.gateway, &visit.caller, visit.optional("q"));
+    let gateway = &visit.gateway;
+    let caller = &visit.caller;
+    let label = visit.optional("q");
     let content = async {
         let found = match label {
             Some(label) => Some(gateway.find(caller, label).await?),
             None => None,
         };
         let refusals = gateway.refusals(caller, label).await?.into_iter().map(|refusal| {
-            html! { td { (time(refusal.at)) } td { (refusal.publisher) } td { (refusal.stream) } td.wrap { (refusal.labels.join(", ")) } td.wrap { (refusal.reason) } }
+            html! {
+                td { (time(refusal.at)) }
+                td { (refusal.publisher) }
+                td { (refusal.stream) }
+                td.wrap { (refusal.labels.join(", ")) }
+                td.wrap { (refusal.reason) }
+            }
         });
         Ok(html! {
             section.card {
-                form.fields role="search" { (input("Id, tracking id or subject", "q", "search", label.unwrap_or_default())) button.primary { "Find" } }
-                @if let Some(found) = found { (list(&visit, &found, "No retained message has exactly that id, tracking id or subject. It may have been refused, or be scheduled for later.")) }
+                form.fields role="search" {
+                    (input("Id, tracking id or subject", "q", "search", label.unwrap_or_default()))
+                    button.primary { "Find" }
+                }
+                @if let Some(found) = found {
+                    (list(&visit, &found, NOT_FOUND))
+                }
             }
-            section.card { h2 { "Recently refused" } (table(&["When", "Publisher", "To", "Ids", "Reason"], refusals, "No such publish has been refused lately.")) }
+            section.card {
+                h2 { "Recently refused" }
+                (table(&["When", "Publisher", "To", "Ids", "Reason"], refusals, NOT_REFUSED))
+            }
         })
     };
     visit.page("/find", "Find a message", &None, content.await)
@@ -43,7 +62,10 @@ pub async fn browse(visit: Visit) -> Response {
     let content = visit.gateway.browse(&visit.caller, stream, before, PAGE).await.map(|found| {
         html! {
             section.card { (list(&visit, &found, "There are no retained messages here.")) }
-            @if let Some(last) = found.last() { a.button href=(visit.link("/browse", &[(kind, name), ("before", &last.message.position().to_string())])) { "Older" } }
+            @if let Some(last) = found.last() {
+                @let before = last.message.position().to_string();
+                a.button href=(visit.link("/browse", &[(kind, name), ("before", &before)])) { "Older" }
+            }
         }
     });
     visit.page("/find", name, &None, content)
@@ -60,9 +82,13 @@ pub async fn resend(visit: Visit) -> Response {
 
 fn list(visit: &Visit, found: &[Found], empty: &str) -> Markup {
     let rows = found.iter().map(|Found { topic, message }| {
+        let link = visit.link("/message", &[("in", topic), ("at", &message.position().to_string())]);
         html! {
-            td { a href=(visit.link("/message", &[("in", topic), ("at", &message.position().to_string())])) { (message.id()) } }
-            td { (message.message_type()) } td { (message.attribute("subject").unwrap_or_default()) } td { (message.publisher) } td { (time(message.accepted_at())) }
+            td { a href=(link) { (message.id()) } }
+            td { (message.message_type()) }
+            td { (message.attribute("subject").unwrap_or_default()) }
+            td { (message.publisher) }
+            td { (time(message.accepted_at())) }
         }
     });
     table(&["Id", "Type", "Subject", "Published by", "Accepted"], rows, empty)
@@ -83,9 +109,14 @@ async fn render(visit: &Visit, notice: &Notice) -> Response {
                 Whereabouts::DeadLetter => ("bad", "dead letter"),
                 Whereabouts::Passed => ("good", "passed"),
             };
-            let again = visit.link_to("/message", address, &[("in", visit.field("in")), ("at", visit.field("at"))]);
+            let again =
+                visit.link_to("/message", address, &[("in", visit.field("in")), ("at", visit.field("at"))]);
             html! {
-                td { a href=(visit.link_to("/subscription", address, &[])) { (address.system) " / " (address.name) } }
+                td {
+                    a href=(visit.link_to("/subscription", address, &[])) {
+                        (address.system) " / " (address.name)
+                    }
+                }
                 td { (badge(tone, text)) }
                 td.number { (visit.form(&again, html! { button { "Send again" } })) }
             }
@@ -96,7 +127,10 @@ async fn render(visit: &Visit, notice: &Notice) -> Response {
                 section.card {
                     h2 { "In each subscription" }
                     (table(&["Subscription", "State", "#"], rows, "No subscription that you can see takes this type."))
-                    p.muted { "Passed means acknowledged, filtered out, or from before the subscription began." @if trace.more > 0 { " " (trace.more) " more are not shown." } }
+                    p.muted {
+                        "Passed means acknowledged, filtered out, or from before the subscription began."
+                        @if trace.more > 0 { " " (trace.more) " more are not shown." }
+                    }
                 }
                 section.card { h2 { "CloudEvent" } (payload(&found.message.envelope())) }
             }

@@ -49,10 +49,8 @@ async fn panels(visit: &Visit) -> Markup {
 
 /// The last five minutes, or as much of them as there is.
 fn chart(title: &str, figure: &str, unit: &str, values: &[f64], tone: &str) -> Markup {
-    let (top, step) = (
-        values.iter().copied().fold(1.0, f64::max),
-        300.0 / (values.len().clamp(2, CHART_POINTS) - 1) as f64,
-    );
+    let top = values.iter().copied().fold(1.0, f64::max);
+    let step = 300.0 / (values.len().clamp(2, CHART_POINTS) - 1) as f64;
     let points: String = values
         .iter()
         .enumerate()
@@ -71,7 +69,9 @@ fn chart(title: &str, figure: &str, unit: &str, values: &[f64], tone: &str) -> M
 }
 
 fn flows(visit: &Visit, statuses: &[Status]) -> Markup {
-    let (gateway, contracts, rbac) = (&visit.gateway, visit.gateway.contracts(), visit.gateway.rbac());
+    let gateway = &visit.gateway;
+    let contracts = visit.gateway.contracts();
+    let rbac = visit.gateway.rbac();
     let consumers = |stream: &str| {
         statuses
             .iter()
@@ -106,7 +106,9 @@ fn flows(visit: &Visit, statuses: &[Status]) -> Markup {
         html! { @for name in &names { span.chip { (name) } } @if names.is_empty() { span.muted { (nobody) } } }
     };
     html! {
-        @if rows.is_empty() { p.empty { "There are no message types yet. Add a JSON Schema to the schemas folder." } }
+        @if rows.is_empty() {
+            p.empty { "There are no message types yet. Add a JSON Schema to the schemas folder." }
+        }
         ul.flows { @for (name, link, publishers) in rows {
             li {
                 div.from { (chips(&mut publishers.into_iter(), "no publisher")) }

@@ -64,7 +64,13 @@ pub fn signed_out(gateway: &Gateway, error: &Error) -> Response {
             @if gateway.config.dashboard.client_id.is_some() {
                 a.button.primary href={ (layout::home(gateway)) "/sign-in" } { "Sign in" }
             } @else {
-                p.muted { "Open the link that " code { "postern dev" } " printed, or set " code { "dashboard.client_id" } " to sign in with your issuer." }
+                p.muted {
+                    "Open the link that "
+                    code { "postern dev" }
+                    " printed, or set "
+                    code { "dashboard.client_id" }
+                    " to sign in with your issuer."
+                }
             }
         }
     };

@@ -25,7 +25,9 @@ pub async fn page(visit: Visit) -> Response {
 }
 
 pub async fn change(visit: Visit) -> Response {
-    let (gateway, caller, target) = (&visit.gateway, &visit.caller, visit.target());
+    let gateway = &visit.gateway;
+    let caller = &visit.caller;
+    let target = visit.target();
     let subscribe =
         async |keys| gateway.subscribe(caller, target, Patch::new(keys).map_err(Error::invalid)?).await;
     let outcome = async {
@@ -93,16 +95,24 @@ async fn render(visit: &Visit, notice: &Notice) -> Response {
 }
 
 fn content(visit: &Visit, status: &Status) -> Markup {
-    let (here, settings) = (
-        visit.link_to("/subscription", &status.address, &[]),
-        Value::from(status.settings.without_secrets()),
-    );
+    let here = visit.link_to("/subscription", &status.address, &[]);
+    let settings = Value::from(status.settings.without_secrets());
     let (toggle, toggle_label) =
         if status.settings.paused { ("resume", "Resume") } else { ("pause", "Pause") };
     let controls = html! {
-        div.fields { (input("Seek to earliest, now, or a time", "to", "text", "")) button name="action" value="seek" { "Seek" } }
-        div.fields { button name="action" value=(toggle) { (toggle_label) } a.button href=(visit.link_to("/dead-letters", &status.address, &[])) { "Dead letters" } }
-        details { summary { "Unsubscribe…" } p { "This drops the backlog. Dead letters stay." } button.danger name="action" value="unsubscribe" { "Unsubscribe" } }
+        div.fields {
+            (input("Seek to earliest, now, or a time", "to", "text", ""))
+            button name="action" value="seek" { "Seek" }
+        }
+        div.fields {
+            button name="action" value=(toggle) { (toggle_label) }
+            a.button href=(visit.link_to("/dead-letters", &status.address, &[])) { "Dead letters" }
+        }
+        details {
+            summary { "Unsubscribe…" }
+            p { "This drops the backlog. Dead letters stay." }
+            button.danger name="action" value="unsubscribe" { "Unsubscribe" }
+        }
     };
     html! {
         section.card { (subscriptions::table(visit, [status], "")) }
@@ -113,7 +123,8 @@ fn content(visit: &Visit, status: &Status) -> Markup {
         @if let Some(health) = &status.push_health {
             @let rows = health.recent_failures.iter().map(|failure| html! {
                 td { (time(failure.at)) } td { (failure.message_id.as_deref().unwrap_or_default()) }
-                td { (failure.status.map_or("no answer".into(), |status| status.to_string())) } td.wrap { (failure.response) }
+                td { (failure.status.map_or("no answer".into(), |status| status.to_string())) }
+                td.wrap { (failure.response) }
             });
             section.card {
                 h2 { "Push health " (subscriptions::state(status)) }
@@ -131,16 +142,32 @@ fn settings_form(visit: &Visit, status: &Status, settings: &Value) -> Markup {
         .filter(|filter| !filter.is_null())
         .map_or(String::new(), |filter| format!("{filter:#}"));
     html! {
-        div.fields { @for (key, label) in NUMBERS { (input(label, key, "number", &shown(key, settings[key].to_string()))) } }
+        div.fields {
+            @for (key, label) in NUMBERS {
+                (input(label, key, "number", &shown(key, settings[key].to_string())))
+            }
+        }
         div.fields {
             (input("Expires at", "expiresAt", "text", &shown("expiresAt", settings["expiresAt"].as_str().unwrap_or_default().into())))
             (input("Email dead letters to", "deadLetterEmails", "text", &shown("deadLetterEmails", status.settings.dead_letter_emails.join(", "))))
         }
-        label.check { input type="checkbox" name="ordered" checked[status.settings.ordered]; "One message of an ordering key at a time" }
-        label { span { "Filter" } textarea name="filter" rows="4" spellcheck="false" placeholder=(json!({ "subjectBeginsWith": "INV-" })) { (shown("filter", filter)) } }
+        label.check {
+            input type="checkbox" name="ordered" checked[status.settings.ordered];
+            "One message of an ordering key at a time"
+        }
+        label {
+            span { "Filter" }
+            textarea name="filter" rows="4" spellcheck="false" placeholder=(json!({
+                "subjectBeginsWith"
+                : "INV-"
+            })) { (shown("filter", filter)) }
+        }
         label {
             span { "Push (leave empty to keep it as it is; null to pull)" }
-            textarea name="push" rows="2" spellcheck="false" placeholder=(json!({ "url": "https://example.com/hook" })) {}
+            textarea name="push" rows="2" spellcheck="false" placeholder=(json!({
+                "url"
+                : "https://example.com/hook"
+            })) {}
         }
         button.primary name="action" value="save" { "Save" }
     }

@@ -57,16 +57,35 @@ async fn render(visit: &Visit, notice: &Notice) -> Response {
 }
 
 async fn content(visit: &Visit) -> Result<Markup> {
-    let (gateway, caller, wanted) = (&visit.gateway, &visit.caller, visit.field("q").trim().to_lowercase());
+    let gateway = &visit.gateway;
+    let caller = &visit.caller;
+    let wanted = visit.field("q").trim().to_lowercase();
     let mut addresses = gateway.visible_addresses(caller).await?;
     addresses.retain(|address| address.to_string().to_lowercase().contains(&wanted));
-    let (total, skip) = (addresses.len(), visit.field("skip").parse().unwrap_or(0).min(addresses.len()));
+    let total = addresses.len();
+    let skip = visit.field("skip").parse().unwrap_or(0).min(addresses.len());
     let statuses = gateway.statuses(addresses.into_iter().skip(skip).take(PAGE).collect()).await?;
-    let (sees, rbac, contracts) = (gateway.overseen(caller), gateway.rbac(), gateway.contracts());
+    let sees = gateway.overseen(caller);
+    let rbac = gateway.rbac();
+    let contracts = gateway.contracts();
     let fields = html! {
         div.fields {
-            label { span { "System" } select name="system" { @for system in rbac.systems().filter(|system| sees.includes(&system.id)) { option { (system.id) } } } }
-            label { span { "Type" } select name="type" { @for each in contracts.types().filter(|each| gateway.may_see(caller, &each.name, false)) { option { (each.name) } } } }
+            label {
+                span { "System" }
+                select name="system" {
+                    @for system in rbac.systems().filter(|system| sees.includes(&system.id)) {
+                        option { (system.id) }
+                    }
+                }
+            }
+            label {
+                span { "Type" }
+                select name="type" {
+                    @for each in contracts.types().filter(|each| gateway.may_see(caller, &each.name, false)) {
+                        option { (each.name) }
+                    }
+                }
+            }
             (input("Name", "name", "text", "default"))
             label { span { "Start from" } select name="start" { option { "now" } option { "earliest" } } }
             button.primary { "Create" }
@@ -74,10 +93,15 @@ async fn content(visit: &Visit) -> Result<Markup> {
     };
     Ok(html! {
         section.card {
-            form.fields role="search" { (input("System, type or name", "q", "search", &wanted)) button { "Filter" } }
+            form.fields role="search" {
+                (input("System, type or name", "q", "search", &wanted))
+                button { "Filter" }
+            }
             (table(visit, &statuses, if wanted.is_empty() { NONE_YET } else { "No subscription matches." }))
             @if skip + PAGE < total {
-                a.button href=(visit.link("/subscriptions", &[("q", &wanted), ("skip", &(skip + PAGE).to_string())])) { "Next " (PAGE) " of " (total) }
+                a.button href=(visit.link("/subscriptions", &[("q", &wanted), ("skip", &(skip + PAGE).to_string())])) {
+                    "Next " (PAGE) " of " (total)
+                }
             }
         }
         section.card { h2 { "New subscription" } (visit.form(&visit.link("/subscriptions", &[]), fields)) }
@@ -88,13 +112,21 @@ pub fn table<'a>(visit: &Visit, statuses: impl IntoIterator<Item = &'a Status>, 
     let rows = statuses.into_iter().map(|status| {
         let address = &status.address;
         html! {
-            td { a href=(visit.link_to("/subscription", address, &[])) { (address.system) " / " (address.name) } }
+            td {
+                a href=(visit.link_to("/subscription", address, &[])) { (address.system) " / " (address.name) }
+            }
             td { (address.stream()) }
             td { (state(status)) }
             td.number { @if status.backlog_is_upper_bound { "≤ " } (count(status.backlog)) }
             td.number { (count(status.locked)) }
-            td.number { @if status.dead_letters == 0 { "0" } @else { a.alarm href=(visit.link_to("/dead-letters", address, &[])) { (count(status.dead_letters)) } } }
-            td.number { @if let Some(age) = status.oldest_age { (format!("{:#}", indicatif::HumanDuration(age))) } }
+            td.number {
+                @if status.dead_letters == 0 { "0" } @else {
+                    a.alarm href=(visit.link_to("/dead-letters", address, &[])) { (count(status.dead_letters)) }
+                }
+            }
+            td.number {
+                @if let Some(age) = status.oldest_age { (format!("{:#}", indicatif::HumanDuration(age))) }
+            }
         }
     });
     layout::table(

@@ -19,9 +19,20 @@ pub async fn list(visit: Visit) -> Response {
         contracts.types().filter(|each| gateway.may_see_at_all(&visit.caller, &each.name)).collect();
     types.sort_by_key(|each| is_system_event(&each.name));
     let rows = types.iter().map(|each| {
-        html! { td { a href=(visit.link("/type", &[("name", &each.name)])) { (each.name) } } td { (each.topic) } td.wrap { (contracts.description(&each.name)) } }
+        html! {
+            td { a href=(visit.link("/type", &[("name", &each.name)])) { (each.name) } }
+            td { (each.topic) }
+            td.wrap { (contracts.description(&each.name)) }
+        }
     });
-    visit.page("/types", "Types", &None, Ok(html! { section.card { (table(&["Type", "Topic", "About"], rows, "Your roles reach no message type.")) } }))
+    visit.page(
+        "/types",
+        "Types",
+        &None,
+        Ok(html! {
+            section.card { (table(&["Type", "Topic", "About"], rows, "Your roles reach no message type.")) }
+        }),
+    )
 }
 
 pub async fn page(visit: Visit) -> Response {
@@ -63,11 +74,19 @@ fn content(visit: &Visit) -> Result<Markup> {
     let mut rows = Vec::new();
     add_properties("", &contracts.shape(name), &mut rows);
     let fields = html! {
-        label { span { "Message" } textarea name="message" rows="18" spellcheck="false" { (visit.optional("message").unwrap_or(&example)) } }
+        label {
+            span { "Message" }
+            textarea name="message" rows="18" spellcheck="false" {
+                (visit.optional("message").unwrap_or(&example))
+            }
+        }
         button.primary { "Publish" }
     };
     Ok(html! {
-        p.lead { (contracts.description(name)) " " a href=(visit.link("/browse", &[("type", name)])) { "Browse its messages" } }
+        p.lead {
+            (contracts.description(name)) " "
+            a href=(visit.link("/browse", &[("type", name)])) { "Browse its messages" }
+        }
         div.columns {
             section.card {
                 h2 { "Schema" }
@@ -76,7 +95,9 @@ fn content(visit: &Visit) -> Result<Markup> {
             }
             section.card {
                 h2 { @if is_system_event(name) { "Example" } @else { "Try it" } }
-                @if is_system_event(name) { (payload(&example)) } @else { (visit.form(&visit.link("/type", &[("name", name)]), fields)) }
+                @if is_system_event(name) { (payload(&example)) } @else {
+                    (visit.form(&visit.link("/type", &[("name", name)]), fields))
+                }
             }
         }
     })
@@ -92,7 +113,10 @@ fn add_properties(prefix: &str, shape: &Value, rows: &mut Vec<Markup>) {
         rows.push(html! {
             td { code { span.muted { (prefix) } (key) } @if is_required { " " (badge("plain", "required")) } }
             td { (property["type"].as_str().unwrap_or("any")) }
-            td.wrap { (property["description"].as_str().unwrap_or_default()) @for (keyword, value) in rules { " " code.muted { (keyword) " " (value) } } }
+            td.wrap {
+                (property["description"].as_str().unwrap_or_default())
+                @for (keyword, value) in rules { " " code.muted { (keyword) " " (value) } }
+            }
         });
         add_properties(&format!("{prefix}{key}."), property, rows);
         add_properties(&format!("{prefix}{key}[]."), &property["items"], rows);

@@ -49,8 +49,8 @@ impl std::ops::Deref for Visit {
 impl Visit {
     async fn new(gateway: &Arc<Gateway>, incoming: Incoming) -> Result<Self> {
         let session = cookie(&incoming, SESSION);
-        let (caller, form_token) =
-            (gateway.resume_session(session, incoming.address)?, gateway.form_token(session));
+        let caller = gateway.resume_session(session, incoming.address)?;
+        let form_token = gateway.form_token(session);
         let fields = form_urlencoded::parse(incoming.uri.query().unwrap_or_default().as_bytes())
             .into_owned()
             .collect();

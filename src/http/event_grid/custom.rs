@@ -29,8 +29,8 @@ pub async fn publish(gateway: &Arc<Gateway>, topic: &str, request: Request) -> R
         ));
     }
     let call = super::authenticate(gateway, topic, request).await?;
-    let (limits, schema) =
-        (&gateway.config.limits, gateway.config.topic(topic).and_then(|(_, topic)| topic.input_schema));
+    let limits = &gateway.config.limits;
+    let schema = gateway.config.topic(topic).and_then(|(_, topic)| topic.input_schema);
     let rules =
         EventRules { schema, shape: Shape::Either, most: MAX_EVENTS, event_bytes: limits.event_bytes };
     super::publish(&call, topic, rules, Limit::Other(limits.events_bytes, "limits.events_bytes")).await?;

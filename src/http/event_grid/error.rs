@@ -19,11 +19,9 @@ pub enum Dialect {
 impl Dialect {
     pub fn refuse(self, error: Error) -> Response {
         let mut message = error.message.clone();
-        error
-            .violations
-            .listed
-            .iter()
-            .for_each(|violation| _ = write!(message, " At {}: {}.", violation.path, violation.message));
+        for violation in &error.violations.listed {
+            _ = write!(message, " At {}: {}.", violation.path, violation.message);
+        }
         let status = match (self, error.code) {
             // Azure answers a missing role as it does a bad token.
             (Self::Custom, Code::MissingRole | Code::UnknownSubject) => StatusCode::UNAUTHORIZED,
@@ -49,7 +47,12 @@ impl Dialect {
                 json!({ "code": code, "message": message, "details": [{ "code": detail, "message": message }] })
             }
             Self::Namespace => {
-                json!({ "code": code, "message": message, "timestamp_utc": chrono::Utc::now(), "tracking_id": uuid::Uuid::new_v4().to_string() })
+                json!({
+                    "code": code,
+                    "message": message,
+                    "timestamp_utc": chrono::Utc::now(),
+                    "tracking_id": uuid::Uuid::new_v4().to_string(),
+                })
             }
         };
         refusal(&error, status, json!({ "error": body }))

@@ -35,8 +35,8 @@ pub async fn dispatch(
     own_topic: Option<Name>,
     request: Request,
 ) -> Response {
-    let (path, base) =
-        (percent_decode_str(request.uri().path()).decode_utf8_lossy().to_string(), &gateway.config.base_path);
+    let path = percent_decode_str(request.uri().path()).decode_utf8_lossy().to_string();
+    let base = &gateway.config.base_path;
     let steps: Vec<_> = path.strip_prefix(base).unwrap_or(&path).trim_matches('/').split('/').collect();
     let is = |step: &str, word: &str| step.eq_ignore_ascii_case(word);
     let (dialect, outcome) = match (steps.as_slice(), &own_topic) {

@@ -119,8 +119,8 @@ async fn receive(call: &Call, target: Target<'_>) -> Result<Response> {
     let number = |name, default, range| {
         within(name, query.number(name)?.unwrap_or(default), range).map_err(Error::invalid)
     };
-    let (max_messages, wait_seconds) =
-        (number("maxEvents", 1, 1..=100)?, Some(number("maxWaitTime", 60, 10..=120)?));
+    let max_messages = number("maxEvents", 1, 1..=100)?;
+    let wait_seconds = Some(number("maxWaitTime", 60, 10..=120)?);
     let options = ReceiveOptions { max_messages, wait_seconds, lock_seconds: None, acknowledge: None };
     let Received { deliveries, memory } = call.gateway.receive(&call.caller, target, options).await?;
 

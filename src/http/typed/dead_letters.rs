@@ -88,8 +88,14 @@ pub struct Discarded {
 }
 
 /// List and search dead letters
-#[utoipa::path(get, path = "/message/{type}/deadletters", operation_id = "listDeadLetters", tag = "manage", params(Parameters),
-    responses((status = 200, description = "One page, oldest first.", body = DeadLetterPage)))]
+#[utoipa::path(
+    get,
+    path = "/message/{type}/deadletters",
+    operation_id = "listDeadLetters",
+    tag = "manage",
+    params(Parameters),
+    responses((status = 200, description = "One page, oldest first.", body = DeadLetterPage)),
+)]
 pub async fn list(call: Call) -> Result<Json<DeadLetterPage>> {
     let addressed = Addressed::new(&call);
     let search = Parameters::read(&addressed.query)?.into_search()?;
@@ -105,8 +111,14 @@ pub async fn list(call: Call) -> Result<Json<DeadLetterPage>> {
 }
 
 /// Send dead letters to this subscription again
-#[utoipa::path(post, path = "/message/{type}/deadletters/redrive", operation_id = "redriveDeadLetters", tag = "manage",
-    request_body = DeadLetterSelection, responses((status = 200, description = "How many were found.", body = Redriven)))]
+#[utoipa::path(
+    post,
+    path = "/message/{type}/deadletters/redrive",
+    operation_id = "redriveDeadLetters",
+    tag = "manage",
+    request_body = DeadLetterSelection,
+    responses((status = 200, description = "How many were found.", body = Redriven)),
+)]
 pub async fn redrive(call: Call) -> Result<Json<Redriven>> {
     let selection = call.json::<DeadLetterSelection>().await?.try_into()?;
     Ok(Json(Redriven {
@@ -115,8 +127,14 @@ pub async fn redrive(call: Call) -> Result<Json<Redriven>> {
 }
 
 /// Delete dead letters
-#[utoipa::path(post, path = "/message/{type}/deadletters/discard", operation_id = "discardDeadLetters", tag = "manage",
-    request_body = DeadLetterSelection, responses((status = 200, description = "How many were found.", body = Discarded)))]
+#[utoipa::path(
+    post,
+    path = "/message/{type}/deadletters/discard",
+    operation_id = "discardDeadLetters",
+    tag = "manage",
+    request_body = DeadLetterSelection,
+    responses((status = 200, description = "How many were found.", body = Discarded)),
+)]
 pub async fn discard(call: Call) -> Result<Json<Discarded>> {
     let selection = call.json::<DeadLetterSelection>().await?.try_into()?;
     Ok(Json(Discarded {

@@ -70,11 +70,26 @@ struct Received {
 /// Receive one message
 ///
 /// Waits for a message and locks it. Acknowledge it with its token, or it comes back.
-#[utoipa::path(get, path = "/message/{type}/receive", operation_id = "receive", tag = "consume", params(Parameters), responses(
-    (status = 200, description = "The message, as it was published.",
-        content((Message = "application/json"), (CloudEvent = "application/cloudevents+json")),
-        headers(("X-MessagingApi-MessageToken" = String), ("X-MessagingApi-DeliveryCount" = u32), ("X-MessagingApi-MessageId" = String))),
-    (status = 202, description = "Nothing arrived in time.")))]
+#[utoipa::path(
+    get,
+    path = "/message/{type}/receive",
+    operation_id = "receive",
+    tag = "consume",
+    params(Parameters),
+    responses(
+        (
+            status = 200,
+            description = "The message, as it was published.",
+            content((Message = "application/json"), (CloudEvent = "application/cloudevents+json")),
+            headers(
+                ("X-MessagingApi-MessageToken" = String),
+                ("X-MessagingApi-DeliveryCount" = u32),
+                ("X-MessagingApi-MessageId" = String),
+            ),
+        ),
+        (status = 202, description = "Nothing arrived in time."),
+    ),
+)]
 pub async fn receive(call: &Call) -> Result<Response> {
     let gateway::Received { mut deliveries, memory } = take(call, false).await?;
     let Some(Delivery { token, delivery_count, message }) = deliveries.pop() else { return Ok(nothing()) };
@@ -97,9 +112,17 @@ pub async fn receive(call: &Call) -> Result<Response> {
 /// Receive several messages
 ///
 /// Answers as soon as there is one, without waiting to fill the batch.
-#[utoipa::path(get, path = "/message/{type}/receive-batch", operation_id = "receiveBatch", tag = "consume",
+#[utoipa::path(
+    get,
+    path = "/message/{type}/receive-batch",
+    operation_id = "receiveBatch",
+    tag = "consume",
     params(Parameters, ("maxMessages" = Option<u32>, Query, minimum = 1, description = "100 if left out.")),
-    responses((status = 200, description = "At least one message.", body = Batch), (status = 202, description = "Nothing arrived in time.")))]
+    responses(
+        (status = 200, description = "At least one message.", body = Batch),
+        (status = 202, description = "Nothing arrived in time."),
+    ),
+)]
 pub async fn receive_batch(call: &Call) -> Result<Response> {
     let gateway::Received { deliveries, memory } = take(call, true).await?;
     if deliveries.is_empty() {

@@ -123,8 +123,14 @@ struct Seek {
 /// Subscribe, or change a subscription's settings
 ///
 /// Repeating it keeps the backlog, and changes only the keys that are sent; `null` restores a default.
-#[utoipa::path(post, path = "/message/{type}/subscribe", operation_id = "subscribe", tag = "manage", request_body = Option<Subscribe>,
-    responses((status = 201, description = "The subscription as it is now.", body = Subscription)))]
+#[utoipa::path(
+    post,
+    path = "/message/{type}/subscribe",
+    operation_id = "subscribe",
+    tag = "manage",
+    request_body = Option<Subscribe>,
+    responses((status = 201, description = "The subscription as it is now.", body = Subscription)),
+)]
 pub async fn subscribe(call: Call) -> Result<Response> {
     let patch = Patch::new(call.json::<Option<_>>().await?.unwrap_or_default()).map_err(Error::invalid)?;
     let status = call.gateway.subscribe(&call.caller, Addressed::new(&call).target()?, patch).await?;
@@ -163,8 +169,20 @@ pub async fn unsubscribe(call: Call) -> Result<StatusCode> {
 }
 
 /// Replay from a time, or skip to now
-#[utoipa::path(post, path = "/message/{type}/seek", operation_id = "seek", tag = "manage", request_body = Seek,
-    responses((status = 200, description = "The subscription as it is now. Earlier tokens are void.", body = Subscription)))]
+#[utoipa::path(
+    post,
+    path = "/message/{type}/seek",
+    operation_id = "seek",
+    tag = "manage",
+    request_body = Seek,
+    responses(
+        (
+            status = 200,
+            description = "The subscription as it is now. Earlier tokens are void.",
+            body = Subscription,
+        ),
+    ),
+)]
 pub async fn seek(call: Call) -> Result<Json<Subscription>> {
     let Seek { to } = call.json().await?;
     Ok(Json(call.gateway.seek(&call.caller, Addressed::new(&call).target()?, to).await?.into()))

@@ -17,7 +17,10 @@ use crate::{
 fn describe(found: &Found) -> Value {
     let message = &found.message;
     json!({
-        "id": message.id(), "messageType": message.message_type(), "topic": found.topic, "position": message.position(),
+        "id": message.id(),
+        "messageType": message.message_type(),
+        "topic": found.topic,
+        "position": message.position(),
         "publisher": message.publisher, "acceptedAt": message.accepted_at(),
         "subject": message.attribute("subject"), "clientTrackingId": message.attribute("clienttrackingid"),
     })
@@ -27,7 +30,8 @@ pub async fn trace(call: Call) -> Result<Json<Value>> {
     let (query, mut messages) = (call.query(), Vec::new());
     let label = query.required("id")?;
     for found in call.gateway.find(&call.caller, label).await? {
-        let (trace, mut described) = (call.gateway.trace(&call.caller, &found).await?, describe(&found));
+        let trace = call.gateway.trace(&call.caller, &found).await?;
+        let mut described = describe(&found);
         let states = trace.states.iter().map(
             |(address, state)| json!({ "system": address.system, "name": address.name, "state": state }),
         );

@@ -32,7 +32,9 @@ impl Push {
         let origin = |url: Url| format!("{}/{HIDDEN}", url.origin().ascii_serialization());
         let mut origins = self.urls().unwrap_or_default().into_iter().map(origin);
         let mut listed = self.clone();
-        listed.secret_values().for_each(|value| *value = HIDDEN.into());
+        for value in listed.secret_values() {
+            *value = HIDDEN.into();
+        }
         listed.url = origins.next();
         if let Some((oauth, origin)) = listed.oauth.as_mut().zip(origins.next()) {
             oauth.token_url = origin;

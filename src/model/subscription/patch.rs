@@ -66,7 +66,8 @@ impl Patch {
 
     /// `current` with this patch's keys changed; a `null` goes back to `defaults`.
     pub fn apply(&self, current: &Settings, defaults: &Settings) -> Result<Settings, String> {
-        let (mut merged, defaults) = (serde_json::json!(current), serde_json::json!(defaults));
+        let mut merged = serde_json::json!(current);
+        let defaults = serde_json::json!(defaults);
         if current.push.as_ref().is_some_and(|push| push.unregistered) && self.keys.contains_key("push") {
             merged["paused"] = false.into();
         }

@@ -35,7 +35,8 @@ async fn shared() -> Arc<Server> {
 
 /// A server for one test to reconfigure or break.
 pub async fn private(folder: &std::path::Path, tcp_port: Option<u16>) -> Arc<Server> {
-    let (data_dir, binaries) = (DataDir::open(folder).unwrap(), Binaries::locate(None).await.unwrap());
+    let data_dir = DataDir::open(folder).unwrap();
+    let binaries = Binaries::locate(None).await.unwrap();
     let start = move || Server::start(&data_dir, binaries, &Options { tcp_port, fresh: false });
     Arc::new(tokio::task::spawn_blocking(start).await.unwrap().unwrap())
 }

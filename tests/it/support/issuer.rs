@@ -40,7 +40,16 @@ pub fn now() -> i64 {
 
 pub fn public_key(key: usize) -> Value {
     let PublicKeyComponents::<Vec<u8>> { n, e } = KEYS[key].public_key().into();
-    json!({ "kty": "RSA", "use": "sig", "kid": format!("key-{key}"), "x5t": "eDV0", "n": encode(n), "e": encode(e), "x5c": ["eDVj"], "issuer": "any" })
+    json!({
+        "kty": "RSA",
+        "use": "sig",
+        "kid": format!("key-{key}"),
+        "x5t": "eDV0",
+        "n": encode(n),
+        "e": encode(e),
+        "x5c": ["eDVj"],
+        "issuer": "any",
+    })
 }
 
 pub fn sign(key: usize, key_id: &str, claims: &Value) -> String {
@@ -60,9 +69,13 @@ impl Issuer {
         let url = format!("http://{}", listener.local_addr().unwrap());
         let state = Arc::new(State { keys: vec![public_key(0)].into(), ..State::default() });
         let discovery = json!({
-            "issuer": url, "jwks_uri": format!("{url}/keys"), "authorization_endpoint": format!("{url}/authorize"),
+            "issuer": url,
+            "jwks_uri": format!("{url}/keys"),
+            "authorization_endpoint": format!("{url}/authorize"),
             "response_types_supported": ["code"], "subject_types_supported": ["pairwise"],
-            "id_token_signing_alg_values_supported": ["RS256"], "tenant_region_scope": null, "request_lifetime": 1.5,
+            "id_token_signing_alg_values_supported": ["RS256"],
+            "tenant_region_scope": null,
+            "request_lifetime": 1.5,
         });
         let served = state.clone();
         let keys = async move || {
@@ -85,7 +98,14 @@ impl Issuer {
     }
 
     pub fn claims(&self, subject: &str) -> Value {
-        json!({ "iss": self.url, "aud": AUDIENCE, "sub": subject, "iat": now(), "nbf": now(), "exp": now() + 7200 })
+        json!({
+            "iss": self.url,
+            "aud": AUDIENCE,
+            "sub": subject,
+            "iat": now(),
+            "nbf": now(),
+            "exp": now() + 7200,
+        })
     }
 
     pub fn token(&self, subject: &str) -> String {

@@ -58,7 +58,9 @@ impl Proxy {
 async fn relay(mut client: TcpStream, socket: PathBuf, mode: Arc<Mutex<Mode>>) -> std::io::Result<()> {
     let mut server = UnixStream::connect(socket).await?;
     client.set_nodelay(true)?;
-    let (mut request, mut reply, mut listening) = (vec![0; 65_536], vec![0; 65_536], false);
+    let mut request = vec![0; 65_536];
+    let mut reply = vec![0; 65_536];
+    let mut listening = false;
     loop {
         let (is_reply, length) = tokio::select! {
             length = client.read(&mut request) => (false, length?),

@@ -24,8 +24,8 @@ fn decide(draft: &mut Draft, letters: &Letters, operation: &Operation, world: &W
     let admit_from_log = |draft: &mut Draft, position, floor| {
         let attributes =
             format!(r#"{{"subject":"{}"}}"#, if world.at(position).red { "red" } else { "blue" });
-        let (slot, message) =
-            (in_log(position), Message::new(Name::trusted("p"), "id", "", &attributes, "{}"));
+        let slot = in_log(position);
+        let message = Message::new(Name::trusted("p"), "id", "", &attributes, "{}");
         if draft.filter_at(position).is_none_or(|filter| filter.matches("type", &message)) {
             draft.admit(&offer(slot, position), now, floor)
         } else {
@@ -36,11 +36,12 @@ fn decide(draft: &mut Draft, letters: &Letters, operation: &Operation, world: &W
         Operation::Publish { .. } | Operation::Wait(_) => {}
         Operation::Receive { most, lock_seconds } => {
             draft.run_timers(now, usize::MAX);
-            redriven(letters, draft.cursor(Source::Redriven))
-                .into_iter()
-                .for_each(|(slot, position)| draft.admit(&offer(slot, position), now, 0));
-            (draft.cursor(Source::Log) + 1..=world.head())
-                .for_each(|position| admit_from_log(draft, position, 0));
+            for (slot, position) in redriven(letters, draft.cursor(Source::Redriven)) {
+                draft.admit(&offer(slot, position), now, 0);
+            }
+            for position in draft.cursor(Source::Log) + 1..=world.head() {
+                admit_from_log(draft, position, 0);
+            }
             let mut delivered = Vec::new();
             while let Some(slot) = draft.next_ready().filter(|_| delivered.len() < *most) {
                 delivered.extend(draft.lock(slot, now, Some(*lock_seconds)));
@@ -56,7 +57,9 @@ fn decide(draft: &mut Draft, letters: &Letters, operation: &Operation, world: &W
             return Observed::Settled(draft.settle(ticket, how, now, fate));
         }
         Operation::TakeBack(back) => {
-            world.ticket(*back).into_iter().for_each(|ticket| draft.take_back(ticket))
+            if let Some(ticket) = world.ticket(*back) {
+                draft.take_back(ticket);
+            }
         }
         Operation::Configure { .. } => draft.configure(settings_for(operation), now, world.head()).unwrap(),
         Operation::Seek(back) => draft.restart(world.seek_target(*back)),
@@ -84,21 +87,22 @@ fn decide(draft: &mut Draft, letters: &Letters, operation: &Operation, world: &W
 /// What the database does with an entry's effects.
 fn apply_effects(draft: &Draft, letters: &mut Letters) {
     let effects = &draft.effects;
-    effects
-        .dead_letters
-        .iter()
-        .for_each(|new| bury(letters, new.slot, new.reason, new.deliveries, new.lock, new.epoch));
+    for new in &effects.dead_letters {
+        bury(letters, new.slot, new.reason, new.deliveries, new.lock, new.epoch);
+    }
     for &position in &effects.settled_redriven {
         let id = letter_of(letters, Slot { source: Source::Redriven, position }, None).unwrap();
         letters[id] = None;
     }
-    effects.withdrawn.iter().for_each(|id| letters[*id as usize] = None);
-    effects
-        .redrive
-        .iter()
-        .zip(effects.redrive_after + 1..)
-        .for_each(|(id, number)| mark_redriven(letters, *id as usize, number));
-    letters.iter_mut().flatten().for_each(|letter| letter.redriven &= !effects.removed);
+    for id in &effects.withdrawn {
+        letters[*id as usize] = None;
+    }
+    for (id, number) in effects.redrive.iter().zip(effects.redrive_after + 1..) {
+        mark_redriven(letters, *id as usize, number);
+    }
+    for letter in letters.iter_mut().flatten() {
+        letter.redriven &= !effects.removed;
+    }
 }
 
 fn stored(record: &Record) -> Record {
@@ -110,7 +114,9 @@ proptest! {
 
     #[test]
     fn follows_the_model_and_replays_to_the_same_state(steps in proptest::collection::vec((operation(), operation()), 1..120)) {
-        let (mut world, mut model, mut letters) = (World::default(), Model::default(), Letters::new());
+        let mut world = World::default();
+        let mut model = Model::default();
+        let mut letters = Letters::new();
         let (mut state, mut replayed) = (State::default(), State::default());
         for (operation, conflicting) in std::iter::once((Operation::Resubscribe, Operation::Wait(0))).chain(steps) {
             world.entry += 1;

@@ -63,7 +63,9 @@ impl Model {
             Operation::Resubscribe => {
                 self.restart(2);
                 self.settings = Settings::default();
-                self.letters.iter_mut().flatten().for_each(|letter| letter.redriven = false);
+                for letter in self.letters.iter_mut().flatten() {
+                    letter.redriven = false;
+                }
             }
         }
         Observed::Nothing
@@ -108,7 +110,9 @@ impl Model {
             }
         }
         ended.sort();
-        ended.into_iter().for_each(|(_, slot, lock)| self.unlock(slot, Status::Waiting, Some(lock)));
+        for (_, slot, lock) in ended {
+            self.unlock(slot, Status::Waiting, Some(lock));
+        }
     }
 
     fn receive(&mut self, world: &World, most: usize, lock_seconds: u32) -> Vec<(Ticket, u32)> {
