@@ -45,6 +45,9 @@ impl Answerer {
             Error::new(Code::Internal, advice).into_response()
         });
         self.log(&id, &method, uri.path(), &response);
+        if method == Method::HEAD {
+            *response.body_mut() = Body::empty();
+        }
         response.headers_mut().insert(REQUEST_ID, id);
         Ok(response)
     }

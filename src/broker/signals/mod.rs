@@ -34,6 +34,7 @@ const LISTEN_AGAIN: Duration = Duration::from_secs(1);
 const MAX_ANNOUNCED: usize = 100;
 
 #[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
 struct News {
     gateway: u32,
     /// It has just begun to listen, and asks the others to make themselves known.

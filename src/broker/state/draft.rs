@@ -207,8 +207,10 @@ impl Draft {
     /// Takes back a delivery that never reached its caller.
     pub fn take_back(&mut self, ticket: Ticket) {
         let held = self.held.get(ticket.slot).filter(|held| held.lock == ticket.lock);
-        if held.is_some_and(|held| matches!(held.status, Status::Locked(_))) {
-            self.step(ticket.slot, Step::Return);
+        match held.map(|held| held.status) {
+            Some(Status::Locked(_)) => self.step(ticket.slot, Step::Return),
+            Some(Status::Evicted(_)) => self.step(ticket.slot, Step::Settle),
+            _ => {}
         }
     }
 
@@ -283,11 +285,13 @@ impl Draft {
         let mut expired: Vec<_> = self.held.iter().filter(has_expired).collect();
         expired.sort_unstable_by_key(|(slot, _)| *slot);
         for (slot, held) in expired.into_iter().take(most) {
-            if let Status::Locked(until) = held.status {
-                self.step(slot, Step::Become(Status::Evicted(until)));
-                self.note_dead_letter(slot, held.deliveries, Some(held.lock), Reason::Expired, None);
-            } else {
-                self.dead_letter(slot, None, Reason::Expired, None);
+            match held.status {
+                Status::Locked(until) if self.held.queue_key(&held).is_some() => {
+                    self.step(slot, Step::Become(Status::Evicted(until)));
+                    self.note_dead_letter(slot, held.deliveries, Some(held.lock), Reason::Expired, None);
+                }
+                Status::Locked(_) => self.dead_letter(slot, Some(held.lock), Reason::Expired, None),
+                _ => self.dead_letter(slot, None, Reason::Expired, None),
             }
         }
     }

@@ -119,7 +119,8 @@ impl HeldMessages {
         old
     }
 
-    fn queue_key(&self, held: &Held) -> Option<u64> {
+    /// The key that it holds back, if any.
+    pub fn queue_key(&self, held: &Held) -> Option<u64> {
         held.key.filter(|_| self.ordered)
     }
 

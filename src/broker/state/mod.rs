@@ -110,7 +110,7 @@ impl State {
     }
 
     pub fn oldest_held(&self) -> Option<Timestamp> {
-        self.held.iter().map(|(_, held)| held.accepted_at).min()
+        self.held.iter().filter(|(slot, _)| self.holds(*slot)).map(|(_, held)| held.accepted_at).min()
     }
 
     pub fn ready_count(&self) -> usize {

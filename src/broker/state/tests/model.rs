@@ -34,15 +34,8 @@ impl Model {
                 });
             }
             Operation::TakeBack(back) => {
-                let is_it = |item: &&mut Item| {
-                    world
-                        .ticket(*back)
-                        .is_some_and(|ticket| (ticket.slot, ticket.lock) == (item.slot, item.lock))
-                };
-                if let Some(item) =
-                    self.items.iter_mut().find(is_it).filter(|item| matches!(item.status, Status::Locked(_)))
-                {
-                    (item.deliveries, item.status) = (item.deliveries - 1, Status::Waiting);
+                if let Some(ticket) = world.ticket(*back) {
+                    self.take_back(ticket);
                 }
             }
             Operation::Wait(_) => {}
@@ -69,6 +62,17 @@ impl Model {
             }
         }
         Observed::Nothing
+    }
+
+    fn take_back(&mut self, ticket: Ticket) {
+        let is_it = |item: &Item| (ticket.slot, ticket.lock) == (item.slot, item.lock);
+        self.items.retain(|item| !(is_it(item) && matches!(item.status, Status::Evicted(_))));
+        for item in
+            self.items.iter_mut().filter(|item| is_it(item) && matches!(item.status, Status::Locked(_)))
+        {
+            item.deliveries -= 1;
+            item.status = Status::Waiting;
+        }
     }
 
     fn wants(&self, message: Logged) -> bool {
@@ -223,15 +227,13 @@ impl Model {
             match status {
                 Status::Locked(until) if is_below_floor(slot) => {
                     let item = self.items.iter_mut().find(|item| item.slot == slot).unwrap();
-                    item.status = Status::Evicted(until);
-                    bury(
-                        &mut self.letters,
-                        slot,
-                        Reason::Expired,
-                        item.deliveries,
-                        Some(item.lock),
-                        self.epoch,
-                    );
+                    let lock = Some(item.lock);
+                    if self.settings.ordered && message.key.is_some() {
+                        item.status = Status::Evicted(until);
+                        bury(&mut self.letters, slot, Reason::Expired, item.deliveries, lock, self.epoch);
+                    } else {
+                        self.give_up(slot, Reason::Expired, lock);
+                    }
                 }
                 Status::Locked(_) | Status::Evicted(_) => {}
                 _ if is_below_floor(slot) || self.has_outlived(slot, message, world.now) => {
