@@ -2,7 +2,8 @@
 
 use super::{Error, Gateway, Result};
 use crate::model::{
-    filter::Filter,
+    filter::{Filter, Key},
+    push::Property,
     subscription::{Address, Patch, Settings, Start},
     text::nearest,
 };
@@ -46,32 +47,48 @@ impl Gateway {
                 .and_then(|email| email.recipient(recipient))
                 .map_err(|problem| Error::invalid(format!("deadLetterEmails: {problem}.")))?;
         }
-        if let (Some(filter), Some(message_type)) = (&settings.filter, &address.message_type) {
+        // An open topic takes events of any shape.
+        let Some(message_type) = &address.message_type else { return Ok(()) };
+        if let Some(filter) = &settings.filter {
             self.check_filter(message_type, filter)
                 .map_err(|problem| Error::invalid(format!("filter: {problem}.")))?;
+        }
+        for (name, property) in settings.push.iter().flat_map(|push| &push.headers) {
+            if let Property::Dynamic { from } = property {
+                let checked = Key::parse(from).and_then(|key| self.check_key(message_type, &key));
+                checked.map_err(|problem| Error::invalid(format!("push: headers: {name:?}: {problem}.")))?;
+            }
         }
         Ok(())
     }
 
-    /// Refuses a filter that reads something no message of the type can have.
     fn check_filter(&self, message_type: &str, filter: &Filter) -> std::result::Result<(), String> {
-        let ruled_out = |key: &str, nearest: &str| {
-            format!("no {message_type} has the key {key:?}; the nearest is {nearest:?}")
-        };
         if !filter.includes_type(message_type) {
             return Err(format!(
                 "includedEventTypes leaves out {message_type}, the only type that this subscription gets"
             ));
         }
-        if let Some(attribute) =
-            filter.attributes().find(|attribute| !ENVELOPE_ATTRIBUTES.contains(attribute))
-        {
-            return Err(ruled_out(attribute, nearest(attribute, ENVELOPE_ATTRIBUTES).unwrap_or_default()));
+        filter.keys().try_for_each(|key| self.check_key(message_type, key))
+    }
+
+    /// Refuses a key that no message of the type can have.
+    fn check_key(&self, message_type: &str, key: &Key) -> std::result::Result<(), String> {
+        let spell =
+            |path: &[String]| path.iter().fold("data".to_owned(), |key, step| format!("{key}.{step}"));
+        let mistake = match key {
+            Key::Attribute(name) if !ENVELOPE_ATTRIBUTES.contains(&name.as_str()) => {
+                Some((name.clone(), nearest(name, ENVELOPE_ATTRIBUTES).unwrap_or_default().into()))
+            }
+            Key::Data(path) => {
+                self.contracts().rules_out(message_type, path).map(|nearest| (spell(path), spell(&nearest)))
+            }
+            _ => None,
+        };
+        match mistake {
+            Some((key, nearest)) => {
+                Err(format!("no {message_type} has the key {key:?}; the nearest is {nearest:?}"))
+            }
+            None => Ok(()),
         }
-        let contracts = self.contracts();
-        let key = |path: &[String]| path.iter().fold("data".to_owned(), |key, step| format!("{key}.{step}"));
-        let mistake =
-            filter.data_paths().find_map(|path| Some((path, contracts.rules_out(message_type, path)?)));
-        mistake.map_or(Ok(()), |(path, nearest)| Err(ruled_out(&key(path), &key(&nearest))))
     }
 }

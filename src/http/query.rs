@@ -22,6 +22,10 @@ impl<'a> Query<'a> {
         Ok(first.filter(|value| !value.is_empty()))
     }
 
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().map(|(name, _)| &**name)
+    }
+
     pub fn required(&self, name: &str) -> Result<&str> {
         self.text(name)?.ok_or_else(|| Error::invalid(format!("Add ?{name}= to the URL.")))
     }

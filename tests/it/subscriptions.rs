@@ -197,3 +197,31 @@ async fn a_system_has_a_limited_number_of_subscriptions() {
     );
     world.client("system1", ANY).subscribe(json!({})).await;
 }
+
+#[tokio::test]
+async fn a_mistyped_parameter_never_falls_on_the_default_subscription() {
+    let world = World::new().await;
+    let client = world.subscriber(json!({})).await;
+    client.publish(note("kept")).await;
+    for query in ["subscripton=other", "Subscriptions=other", "name=other", "sytem=system1"] {
+        client.with(query).post("unsubscribe", json!({})).await.refuses(
+            400,
+            "invalid_request",
+            "?subscription=",
+        );
+        client.with(query).get("receive?waitSeconds=0").await.is(400);
+    }
+    assert_eq!(client.with("subscription-key=abc&api-version=1").drain().await, ["kept"]);
+    let wrong_method = client.get("/topics/messages/eventsubscriptions/any.v1:receive").await;
+    wrong_method.refuses(405, "method_not_allowed", "POST");
+}
+
+#[tokio::test]
+async fn a_push_header_from_a_key_that_the_schema_rules_out_is_refused() {
+    let world = World::with("[push]\nallowed_ips = [\"127.0.0.1\"]").await;
+    let push =
+        json!({ "url": "http://127.0.0.1:1", "headers": { "customer": { "from": "data.customerId" } } });
+    let answer =
+        world.client("app", INVOICE).post("subscribe", json!({ "push": push, "paused": true })).await;
+    answer.refuses(400, "invalid_request", "the nearest is \"data.data.customerId\"");
+}

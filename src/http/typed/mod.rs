@@ -22,8 +22,8 @@ use percent_encoding::percent_decode_str;
 pub use self::{description::description, publish::options as publish_options, traffic::Traffic};
 use super::{query::Query, request::Call};
 use crate::{
-    gateway::{Gateway, Result, Stream, Target},
-    model::text::header_safe,
+    gateway::{Code, Error, Gateway, Result, Stream, Target},
+    model::text::{excerpt, header_safe},
 };
 
 const MESSAGE_ID: HeaderName = HeaderName::from_static("x-messagingapi-messageid");
@@ -80,12 +80,31 @@ impl<'a> Addressed<'a> {
     }
 
     fn target(&self) -> Result<Target<'_>> {
+        if let Some(mistyped) = self.query.names().find(|name| looks_mistyped(name)) {
+            let advice = "a subscription is named by ?subscription=, and another system by ?system=";
+            return Err(Error::invalid(format!(
+                "There is no parameter {:?}; {advice}.",
+                excerpt(mistyped, 40)
+            )));
+        }
         let (stream, name) = match &self.name_in_path {
+            Some(name) if name.contains(':') => {
+                return Err(Error::new(Code::MethodNotAllowed, "A call such as :receive takes POST."));
+            }
             Some(name) => (Stream::Topic(&self.stream), Some(&**name)),
             None => (Stream::Type(&self.stream), self.query.text("subscription")?),
         };
         Ok(Target { stream, name, system: self.query.text("system")? })
     }
+}
+
+/// Ignoring such a parameter would act on the default subscription instead. Others are ignored, since
+/// proxies add their own, as API Management does with `subscription-key`.
+fn looks_mistyped(parameter: &str) -> bool {
+    let is = |known: &str| parameter.eq_ignore_ascii_case(known);
+    is("name")
+        || parameter.starts_with(['s', 'S'])
+            && !["subscription", "system", "subscription-key"].into_iter().any(is)
 }
 
 fn header_value(text: &str) -> HeaderValue {

@@ -98,20 +98,9 @@ impl Filter {
             })
     }
 
-    /// The paths into the message that this filter reads.
-    pub fn data_paths(&self) -> impl Iterator<Item = &[String]> {
-        self.conditions.iter().filter_map(|condition| match &condition.key {
-            Key::Data(path) => Some(path.as_slice()),
-            _ => None,
-        })
-    }
-
-    /// The envelope attributes, beyond `id` and `type`, that this filter reads.
-    pub fn attributes(&self) -> impl Iterator<Item = &str> {
-        self.conditions.iter().filter_map(|condition| match &condition.key {
-            Key::Attribute(name) => Some(name.as_str()),
-            _ => None,
-        })
+    /// What this filter reads.
+    pub fn keys(&self) -> impl Iterator<Item = &Key> {
+        self.conditions.iter().map(|condition| &condition.key)
     }
 
     pub fn includes_type(&self, message_type: &str) -> bool {
