@@ -97,13 +97,14 @@ fn check_files(report: &mut Report, config: &Config) {
     }
     for (index, declared) in config.subscriptions.iter().enumerate() {
         let (system, message_type) = (&declared.system, &declared.message_type);
-        if contracts.get(message_type).is_none()
-            || !rbac.system(system).is_some_and(|system| system.may_subscribe(message_type))
-        {
-            let needs =
-                format!("a schema for {message_type}, and a system {system} that may subscribe to it");
-            report.fail("settings", format!("subscriptions[{index}] needs {needs}"));
-        }
+        let missing = if contracts.get(message_type).is_none() {
+            format!("a schema for {message_type}")
+        } else if !rbac.system(system).is_some_and(|system| system.may_subscribe(message_type)) {
+            format!("a system {system} that may subscribe to {message_type}")
+        } else {
+            continue;
+        };
+        report.fail("settings", format!("subscriptions[{index}] needs {missing}"));
     }
 }
 

@@ -96,7 +96,7 @@ async fn each_kind_of_failure_has_its_exit_code_and_cause() {
     bad["data"]["amount"] = "12".into();
     dev.write_lines(&[invoice("1"), bad]);
     assert!(dev.run("validate TYPE input", 1).contains("line 2: /data/amount"));
-    assert!(dev.run("publish TYPE input", 1).contains("/1/data/amount"));
+    assert!(dev.run("publish TYPE input", 1).contains("line 2: /data/amount"));
     assert!(dev.run("trace 2", 0).contains("was refused"));
     assert!(dev.run("publish TYPE missing", 2).contains("missing"));
     assert!(dev.run("publish TYPE input --as crm", 3).contains("publish_invoice.booked.v1"));
@@ -109,6 +109,6 @@ async fn each_kind_of_failure_has_its_exit_code_and_cause() {
     dev.run("subscriptions", 0);
     assert!(dev.run("dev", 1).contains("metrics_token: set the environment variable UNSET"));
     dev.gateway.stop().await;
-    assert!(dev.run("subscriptions", 5).contains("cannot reach the gateway"));
+    assert!(dev.run("subscriptions", 5).contains("cannot reach a gateway at http://127.0.0.1:"));
     assert!(dev.run("completions bash", 0).contains("deadletters"));
 }

@@ -59,7 +59,7 @@ pub enum Refusal {
         "The message token is from before this subscription last sought or was re-created; receive again."
     )]
     Outdated,
-    #[error("The lock ran out and the message was delivered again; renew sooner or raise lockSeconds.")]
+    #[error("The message has been delivered again; if its lock ran out, renew sooner or raise lockSeconds.")]
     Overtaken,
     #[error("The message is no longer locked; receive it again.")]
     Unlocked,

@@ -8,7 +8,7 @@ pub mod trace;
 
 use std::io::Write;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use reqwest::{Method, RequestBuilder, Response};
 use serde_json::Value;
 use url::Url;
@@ -127,13 +127,20 @@ impl Client {
 
 /// Turns a refusal into its message, and into the exit code for its kind.
 pub async fn send(request: RequestBuilder) -> Result<Response> {
-    let unreachable = "cannot reach the gateway; start `postern dev`, or pass --url and --token";
-    let response = request
-        .send()
-        .await
-        .map_err(reqwest::Error::without_url)
-        .context(unreachable)
-        .context(Exit::Unavailable)?;
+    send_placing_violations(request, |path| path.into()).await
+}
+
+/// `place` says where in the user's input a violation's path is.
+pub async fn send_placing_violations(
+    request: RequestBuilder,
+    place: impl Fn(&str) -> String,
+) -> Result<Response> {
+    let response = request.send().await.map_err(|error| {
+        let origin = error.url().map(|url| url.origin().ascii_serialization()).unwrap_or_default();
+        let advice = "start `postern dev` and pass its --listen, or pass --url and --token";
+        let error = anyhow::Error::from(error.without_url());
+        error.context(format!("cannot reach a gateway at {origin}; {advice}")).context(Exit::Unavailable)
+    })?;
     let exit = match response.status().as_u16() {
         ..300 => return Ok(response),
         401 | 403 => Exit::NotAllowed,
@@ -147,7 +154,7 @@ pub async fn send(request: RequestBuilder) -> Result<Response> {
         .as_array()
         .into_iter()
         .flatten()
-        .map(|each| format!("\n  {}: {}", cell(&each["path"]), cell(&each["message"])));
+        .map(|each| format!("\n  {}: {}", place(&cell(&each["path"])), cell(&each["message"])));
     let message = problem["error"].as_str().map_or(format!("the gateway answered {status}"), printable)
         + &violations.collect::<String>();
     Err(anyhow::Error::msg(message).context(exit))

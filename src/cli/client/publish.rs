@@ -5,7 +5,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use super::{Client, Connection, cell, send};
+use super::{Client, Connection, cell, send_placing_violations};
 use crate::{
     auth::System,
     cli::{Options, input},
@@ -83,17 +83,26 @@ async fn publish(client: &Client, arguments: &Arguments, batch: &[(usize, &str)]
         ("x-messagingapi-orderingkey", &arguments.ordering_key),
         ("x-messagingapi-deliverat", &arguments.deliver_at),
     ];
-    let request =
+    let mut request =
         client.request(Method::POST, &format!("message/{}/{call}", arguments.message_type), &[]).body(body);
-    let response = send(
-        headers
-            .into_iter()
-            .filter_map(|(name, value)| Some((name, value.as_ref()?)))
-            .fold(request, |request, (name, value)| request.header(name, value)),
-    )
-    .await?;
+    for (name, value) in headers {
+        if let Some(value) = value {
+            request = request.header(name, value);
+        }
+    }
+    let response = send_placing_violations(request, |path| place(batch, path)).await?;
     match response.headers().get("x-messagingapi-messageid") {
         Some(id) => Ok(vec![id.to_str()?.into()]),
         None => Ok(serde_json::from_value(response.json::<Value>().await?["ids"].take())?),
     }
+}
+
+/// In a batch, a violation's path starts with its message's index.
+fn place(batch: &[(usize, &str)], path: &str) -> String {
+    let (index, within) = match path.strip_prefix('/').filter(|_| batch.len() > 1) {
+        Some(rest) => rest.split_at(rest.find('/').unwrap_or(rest.len())),
+        None => ("0", path),
+    };
+    let line = index.parse().ok().and_then(|index: usize| batch.get(index));
+    line.map_or(path.into(), |(line, _)| format!("line {line}: {within}"))
 }
