@@ -1,6 +1,6 @@
 //! The operating-system account that the server runs as, and what else differs between platforms.
 
-pub use platform::{Account, answers};
+pub use platform::{Account, answers, end_orphans};
 
 #[cfg(unix)]
 mod platform {
@@ -15,7 +15,10 @@ mod platform {
         process::Command,
     };
 
-    use nix::unistd::{Uid, User};
+    use nix::{
+        sys::signal::{Signal, kill},
+        unistd::{Pid, Uid, User},
+    };
 
     use crate::postgres::{Error, Result, at};
 
@@ -69,6 +72,19 @@ mod platform {
     pub fn answers(socket_folder: &Path, port: &str) -> bool {
         UnixStream::connect(socket_folder.join(format!(".s.PGSQL.{port}"))).is_ok()
     }
+
+    /// Ends the server processes that work in `data`. It finds them where there is a `/proc`.
+    pub fn end_orphans(data: &Path) {
+        let (Ok(data), Ok(processes)) = (data.canonicalize(), fs::read_dir("/proc")) else { return };
+        for process in processes.flatten() {
+            if fs::read_link(process.path().join("cwd")).is_ok_and(|folder| folder == data)
+                && fs::read(process.path().join("comm")).is_ok_and(|name| name == b"postgres\n")
+                && let Ok(id) = process.file_name().to_string_lossy().parse()
+            {
+                _ = kill(Pid::from_raw(id), Signal::SIGKILL);
+            }
+        }
+    }
 }
 
 #[cfg(windows)]
@@ -106,4 +122,6 @@ mod platform {
     pub fn answers(_: &Path, port: &str) -> bool {
         TcpStream::connect(format!("127.0.0.1:{port}")).is_ok()
     }
+
+    pub fn end_orphans(_: &Path) {}
 }

@@ -20,7 +20,6 @@ use super::{
 
 const USER: &str = "postern";
 const POLL: Duration = Duration::from_millis(20);
-/// The children of a killed server take a moment to notice, and block a new one until they have gone.
 const START_ATTEMPTS: u32 = 5;
 /// A socket's whole path must fit in about 104 bytes.
 const MAX_SOCKET_FOLDER_BYTES: usize = 85;
@@ -187,6 +186,8 @@ impl Cluster {
                 }
                 thread::sleep(POLL);
             }
+            // The children of a killed server block a new one, and may wait for ever on a lock of a dead sibling.
+            account::end_orphans(&self.data());
             thread::sleep(Duration::from_millis(100) * attempt);
         }
         let log = fs::read_to_string(&self.log).unwrap_or_default();

@@ -141,3 +141,26 @@ async fn without_postgresql_it_downloads_once_or_says_how_to_install() {
         gateway.stop().await;
     }
 }
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_killed_servers_stuck_child_does_not_keep_it_from_starting_again() {
+    let folder = folder();
+    let (mut gateway, client) = dev(&folder, postern(&folder).arg("dev")).await;
+    client.publish(invoice("kept")).await;
+    let server = server_id(&folder).unwrap();
+    let is_child = |id: &u32| {
+        fs::read_to_string(format!("/proc/{id}/status"))
+            .is_ok_and(|text| text.contains(&format!("PPid:\t{server}\n")))
+    };
+    let ids =
+        fs::read_dir("/proc").unwrap().filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
+    let child = ids.filter(is_child).min().unwrap();
+    assert!(signal(child, "STOP") && signal(server, "KILL"));
+    until("the server is back", async || {
+        server_id(&folder) != Some(server) && client.get("/api/ready").await.status == 200
+    })
+    .await;
+    assert_eq!(client.drain().await, ["kept"]);
+    gateway.stop().await;
+}
