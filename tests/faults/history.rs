@@ -1,5 +1,5 @@
 //! Clients work against three gateways under seeded faults; then everything heals, drains and is checked.
-//! `FAULTS`, `MESSAGES` and `SEED` lengthen or vary the run.
+//! `FAULTS`, `MESSAGES` and `SEED` lengthen or vary the run, and `ONLY` lists the kinds of fault to use.
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -125,7 +125,7 @@ async fn cause_faults(
         // Each fault strikes a system that is moving messages again.
         let due = clients.accepted.get() + 1.max(plan.messages / plan.faults);
         until("messages flow", async || clients.accepted.get() >= due || plan.sabotage.is_some()).await;
-        if deck.len() < 2 {
+        while deck.len() < 2 {
             deck.extend(plan.kinds);
             deck.shuffle(&mut random);
         }
@@ -179,8 +179,11 @@ async fn collect_dead_letters(owner: &Client, history: &mut History, is_sabotage
 
 #[tokio::test]
 async fn every_guarantee_holds_under_faults() {
+    let only = std::env::var("ONLY").ok();
+    let mut kinds = EVERY_FAULT.to_vec();
+    kinds.retain(|kind| only.as_ref().is_none_or(|only| only.contains(&format!("{kind:?}"))));
     let plan = Plan {
-        kinds: &EVERY_FAULT,
+        kinds: &kinds,
         faults: setting("FAULTS", 16),
         messages: setting("MESSAGES", 20_000),
         sabotage: None,

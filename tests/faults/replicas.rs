@@ -53,6 +53,11 @@ impl Disk {
 
 impl Drop for Disk {
     fn drop(&mut self) {
+        if std::thread::panicking() {
+            let log = fs::read_to_string(self.folder.path().join("postgres.log")).unwrap_or_default();
+            let lines: Vec<_> = log.lines().collect();
+            eprintln!("A server's log ends:\n{}", lines[lines.len().saturating_sub(60)..].join("\n"));
+        }
         _ = Command::new("umount").arg("--lazy").arg(self.folder.path()).output();
     }
 }
