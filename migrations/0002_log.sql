@@ -123,10 +123,11 @@ BEGIN
     END LOOP;
 END $$;
 
--- A type's running count in a segment, as of the position `through`. No row if it has no message there.
-CREATE FUNCTION postern.type_count(segment int, of_type text, through bigint) RETURNS SETOF bigint LANGUAGE sql STABLE AS $$
+-- A type's latest running count in a segment. No row if it has no message there above `after`.
+-- A scan checks a whole index page unless `after` stops it. ANY leaves the planner no index but the typed one.
+CREATE FUNCTION postern.type_count(segment int, of_type text, after bigint) RETURNS SETOF bigint LANGUAGE sql STABLE AS $$
     SELECT l.type_count FROM postern.log l
-    WHERE l.segment_id = segment AND (l.type, l.last_position) <= (of_type, through) AND l.type >= of_type
+    WHERE l.segment_id = segment AND l.type = ANY (ARRAY[of_type]) AND l.last_position > after
     ORDER BY l.type DESC, l.last_position DESC LIMIT 1
 $$;
 
@@ -145,7 +146,7 @@ BEGIN
         messages := (postern.head(topic)).last_position - after;
     ELSE
         SELECT sum(c) - run.type_count + run.last_position - after INTO messages
-        FROM postern.segments_after(topic, after) s, postern.type_count(s, only_type, 9223372036854775807) c
+        FROM postern.segments_after(topic, after) s, postern.type_count(s, only_type, 0) c
         WHERE s >= run.segment_id;
     END IF;
 END $$;

@@ -48,6 +48,7 @@ SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_bit
 DECLARE
     head record;
     segment int;
+    recent bigint;
 BEGIN
     -- Two statements: one that both locked and read would see the head from before it waited.
     PERFORM postern.begin_write(), postern.lock(postern.topic_lock(), topic);
@@ -56,6 +57,8 @@ BEGIN
     server := pg_postmaster_start_time();
     previous_head := head.last_position;
     accepted_at := greatest(clock_timestamp(), head.accepted_at);
+    -- A busy type's last row is among the last few commits, where it is cheap to find.
+    recent := previous_head - 8 * message_ends[cardinality(types)];
 
     IF cardinality(keys) > 0 THEN
         SELECT array_agg(k.key), array_agg(k.fingerprint), array_agg(k.ids) INTO taken_keys, taken_fingerprints, taken_ids
@@ -73,7 +76,10 @@ BEGIN
     INSERT INTO postern.log
     SELECT segment, postern.part_size(envelope_ends, i) + postern.part_size(body_ends, i),
         previous_head + coalesce(message_ends[i - 1], 0) + 1, previous_head + message_ends[i],
-        type_ends[i] + coalesce((SELECT * FROM postern.type_count(segment, types[i], previous_head)), postern.start_type(types[i], topic)),
+        type_ends[i] + coalesce(
+            (SELECT * FROM postern.type_count(segment, types[i], recent)),
+            (SELECT * FROM postern.type_count(segment, types[i], 0)),
+            postern.start_type(types[i], topic)),
         accepted_at, types[i], convert_from(postern.part(envelopes, envelope_ends, i), 'UTF8'), postern.part(bodies, body_ends, i)
     FROM generate_subscripts(types, 1) i WHERE deliver_at[i] IS NULL;
 

@@ -61,7 +61,7 @@ impl Reader {
             let window = &mut self.windows[source as usize];
             let cursor = journal.draft.cursor(source);
             window.after = window.after.max(cursor.min(window.end));
-            window.runs.drain(..window.runs.partition_point(|run| run.last() <= cursor));
+            while window.runs.pop_front_if(|run| run.last() <= cursor).is_some() {}
         }
     }
 
