@@ -42,18 +42,21 @@ pub use self::{
     receive::{ReceiveOptions, Received},
     reload::Files,
     sessions::{SESSION_SECONDS, SIGN_IN_SECONDS},
-    trace::Found,
+    trace::{Found, Trace},
 };
 use self::{keys::KeyKeeper, observe::Observer};
-pub use crate::broker::{Delivery, Reservation, Settled, Settlement, Status, Whereabouts};
 use crate::{
     auth::{Authenticator, Rbac, Seals},
     broker::{Broker, Budget},
     config::{Config, FileError},
     contracts::Contracts,
     model::{Name, Timestamp},
-    store::{RefusedPublish, Store},
+    store::Store,
     telemetry::{Metrics, Traces},
+};
+pub use crate::{
+    broker::{Delivery, Reservation, Settled, Settlement, Status, Whereabouts},
+    store::RefusedPublish,
 };
 
 pub struct Gateway {

@@ -1,5 +1,6 @@
 use serde::Serialize;
 use sqlx::Row;
+use utoipa::ToSchema;
 
 use super::{Result, Store, name, time};
 use crate::model::{Name, Timestamp, subscription::Address};
@@ -16,11 +17,14 @@ pub struct AuditEntry {
     pub detail: String,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
 pub struct RefusedPublish {
+    #[schema(value_type = String, format = DateTime)]
     pub at: Timestamp,
+    #[schema(value_type = String)]
     pub publisher: Name,
     /// The message type, or the topic.
+    #[schema(value_type = String)]
     pub stream: Name,
     pub labels: Vec<String>,
     pub reason: String,

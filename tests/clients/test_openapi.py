@@ -28,6 +28,11 @@ def test_a_generated_client_does_the_main_job(site, monkeypatch):
     assert (received.message.data.amount, received.message.metadata.id) == (12.5, "1")
     assert call("acknowledge", message_token=received.message_token).status_code == 200
     assert call("receive", wait_seconds=0).status_code == 202
+    [retained] = call("list_retained").parsed.messages
+    assert (retained.publisher, retained.message.data.amount) == ("billing", 12.5)
+    trace = importlib.import_module("postern_client.api.trace.trace")
+    [traced] = trace.sync(client=client, id="1").messages
+    assert [each.state for each in traced.subscriptions] == ["passed"]
 
 
 def test_schemathesis_finds_no_failure(site):

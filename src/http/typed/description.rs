@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use utoipa::OpenApi;
 
-use super::{dead_letters, publish, receive, settle, subscriptions};
+use super::{dead_letters, publish, receive, settle, subscriptions, trace};
 use crate::http::error::Problem;
 
 /// Stands for the message of whichever type.
@@ -31,6 +31,8 @@ pub struct Message;
         dead_letters::list,
         dead_letters::redrive,
         dead_letters::discard,
+        trace::retained,
+        trace::trace,
     ),
     components(schemas(Problem<'_>, receive::CloudEvent))
 )]
