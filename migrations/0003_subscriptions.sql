@@ -154,11 +154,14 @@ BEGIN
 END $$;
 
 -- What an entry does outside the journal. Returns how many dead letters it redrove.
+-- It changes them one by one: given a list and no statistics, the planner would scan all of the subscription's.
 CREATE FUNCTION postern.apply_effects(subscription int, effects json) RETURNS bigint LANGUAGE plpgsql
-SET lock_timeout = '3s' SET enable_seqscan = off SET enable_hashjoin = off SET enable_mergejoin = off SET jit = off AS $$
+SET lock_timeout = '3s' SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off AS $$
 DECLARE
     owner postern.subscriptions;
-    redriven_count bigint;
+    last_number bigint := effects ->> 'redriveAfter';
+    redriven_count bigint := 0;
+    wanted bigint;
     dead_letter record;
 BEGIN
     SELECT s.* INTO owner FROM postern.subscriptions s WHERE s.id = subscription;
@@ -211,17 +214,18 @@ BEGIN
         SELECT subscription, d ->> 'reason', count(*) FROM json_array_elements(effects -> 'deadLetters') d GROUP BY 2;
     END IF;
 
-    DELETE FROM postern.dead_letters d WHERE d.subscription_id = subscription
-    AND d.redrive_number = ANY (ARRAY(SELECT json_array_elements_text(effects -> 'settledRedriven')::bigint));
-    DELETE FROM postern.dead_letters d WHERE d.subscription_id = subscription
-    AND d.id = ANY (ARRAY(SELECT json_array_elements_text(effects -> 'withdrawn')::bigint));
-
-    UPDATE postern.dead_letters d
-    SET redriven = true, lock_id = NULL,
-        redrive_number = (effects ->> 'redriveAfter')::bigint + array_position(r.ids, d.id)
-    FROM (SELECT ARRAY(SELECT json_array_elements_text(effects -> 'redrive')::bigint) AS ids OFFSET 0) r
-    WHERE d.subscription_id = subscription AND d.id = ANY (r.ids) AND NOT d.redriven;
-    GET DIAGNOSTICS redriven_count = ROW_COUNT;
+    FOR wanted IN SELECT json_array_elements_text(effects -> 'settledRedriven') LOOP
+        DELETE FROM postern.dead_letters d WHERE d.subscription_id = subscription AND d.redrive_number = wanted;
+    END LOOP;
+    FOR wanted IN SELECT json_array_elements_text(effects -> 'withdrawn') LOOP
+        DELETE FROM postern.dead_letters d WHERE d.subscription_id = subscription AND d.id = wanted;
+    END LOOP;
+    FOR wanted IN SELECT json_array_elements_text(effects -> 'redrive') LOOP
+        last_number := last_number + 1;
+        UPDATE postern.dead_letters d SET redriven = true, lock_id = NULL, redrive_number = last_number
+        WHERE d.subscription_id = subscription AND d.id = wanted AND NOT d.redriven;
+        redriven_count := redriven_count + FOUND::int;
+    END LOOP;
 
     IF (effects ->> 'removed')::boolean THEN
         UPDATE postern.subscriptions s SET settings = NULL, changed_at = now() WHERE s.id = subscription;

@@ -74,7 +74,7 @@ impl Store {
         );
         let query =
             query.bind(subscription).bind(after).bind(last).bind(REDRIVEN_PAGE_MESSAGES).bind(PAGE_BYTES / 8);
-        let rows = self.pool.rows(query).await?;
+        let rows = self.pool.page(query).await?;
         let runs: Vec<_> = rows.iter().map(|row| run_of_one(row, row.get("redrive_number"))).collect();
         let found = rows.first().map_or(0, |row| row.get::<i64, _>("found"));
         let complete = found < REDRIVEN_PAGE_MESSAGES && found as usize == runs.len();
@@ -118,7 +118,7 @@ impl Store {
         .bind(search.text.as_deref())
         .bind(search.limit as i64)
         .bind(PAGE_BYTES);
-        let rows = self.pool.slow_rows(query).await?;
+        let rows = self.pool.slow_page(query).await?;
         let more = rows.first().is_some_and(|row| row.get::<i64, _>("found") as usize > rows.len());
         Ok((rows.iter().map(dead_letter).collect::<Result<_>>()?, more))
     }
@@ -137,7 +137,7 @@ impl Store {
         );
         let rows = self
             .pool
-            .slow_rows(query.bind(subscription).bind(after).bind(moment.to_utc()).bind(limit as i64))
+            .slow_page(query.bind(subscription).bind(after).bind(moment.to_utc()).bind(limit as i64))
             .await?;
         Ok(rows.iter().map(|row| row.get(0)).collect())
     }
@@ -148,11 +148,11 @@ impl Store {
         ids: &[DeadLetterId],
     ) -> Result<u64> {
         let query = sqlx::query(
-            "WITH gone AS (DELETE FROM postern.dead_letters
-             WHERE subscription_id = $1 AND id = ANY ($2) AND NOT redriven RETURNING 1)
-             SELECT count(*) FROM gone",
+            "DELETE FROM postern.dead_letters
+             WHERE subscription_id = $1 AND id BETWEEN $2 AND $3 AND id = ANY ($4) AND NOT redriven RETURNING id",
         );
-        Ok(self.pool.slow_row(query.bind(subscription).bind(ids)).await?.get::<i64, _>(0) as u64)
+        let query = query.bind(subscription).bind(ids.iter().min()).bind(ids.iter().max()).bind(ids);
+        Ok(self.pool.slow_page(query).await?.len() as u64)
     }
 
     /// The dead letters, and the redriven ones numbered above `redriven_after`.

@@ -17,6 +17,9 @@ pub type Query<'q> = sqlx::query::Query<'q, Postgres, PgArguments>;
 const SLOW_CONNECTIONS: usize = 3;
 const TRANSACTION_CONNECTIONS: usize = 4;
 const SLOW_TIMEOUT: Duration = Duration::from_secs(120);
+/// Without statistics, as after a burst or a failover, the planner would read and sort all that follows a page.
+const BEGIN_PAGE: &str =
+    "BEGIN; SET LOCAL enable_sort = off; SET LOCAL enable_seqscan = off; SET LOCAL jit = off";
 
 /// Searches and transactions have their own allowances, so that neither can starve messages.
 pub struct Pool {
@@ -46,7 +49,12 @@ impl Pool {
     }
 
     pub async fn rows(&self, query: Query<'_>) -> Result<Vec<PgRow>> {
-        self.within(self.timeout(), self.run(&self.quick, query)).await
+        self.within(self.timeout(), self.run(&self.quick, None, query)).await
+    }
+
+    /// For one page of a large table, by its index.
+    pub async fn page(&self, query: Query<'_>) -> Result<Vec<PgRow>> {
+        self.within(self.timeout(), self.run(&self.quick, Some(BEGIN_PAGE), query)).await
     }
 
     pub async fn row(&self, query: Query<'_>) -> Result<PgRow> {
@@ -59,7 +67,11 @@ impl Pool {
 
     /// For searches and housekeeping.
     pub async fn slow_rows(&self, query: Query<'_>) -> Result<Vec<PgRow>> {
-        tokio::time::timeout(SLOW_TIMEOUT, self.run(&self.slow, query)).await.unwrap_or(Err(Error::TimedOut))
+        self.run_slowly(None, query).await
+    }
+
+    pub async fn slow_page(&self, query: Query<'_>) -> Result<Vec<PgRow>> {
+        self.run_slowly(Some(BEGIN_PAGE), query).await
     }
 
     pub async fn slow_row(&self, query: Query<'_>) -> Result<PgRow> {
@@ -99,16 +111,27 @@ impl Pool {
         }
     }
 
-    async fn run(&self, allowance: &Semaphore, query: Query<'_>) -> Result<Vec<PgRow>> {
+    async fn run_slowly(&self, begin: Option<&'static str>, query: Query<'_>) -> Result<Vec<PgRow>> {
+        let running = self.run(&self.slow, begin, query);
+        tokio::time::timeout(SLOW_TIMEOUT, running).await.unwrap_or(Err(Error::TimedOut))
+    }
+
+    async fn run(
+        &self,
+        allowance: &Semaphore,
+        begin: Option<&'static str>,
+        query: Query<'_>,
+    ) -> Result<Vec<PgRow>> {
         let _permit = allowance.acquire().await.map_err(|_| sqlx::Error::PoolClosed)?;
         let mut connection = self.take().await?;
         // sqlx prepares and executes in separate round trips, which a pooler keeps together only in a transaction.
         let pooled = self.database.settings.transaction_pooler;
-        if pooled {
-            sqlx::raw_sql("BEGIN").execute(&mut connection).await?;
+        let begin = begin.or(pooled.then_some("BEGIN"));
+        if let Some(begin) = begin {
+            sqlx::raw_sql(begin).execute(&mut connection).await?;
         }
         let rows = query.persistent(!pooled).fetch_all(&mut connection).await?;
-        if pooled {
+        if begin.is_some() {
             sqlx::raw_sql("COMMIT").execute(&mut connection).await?;
         }
         self.idle.lock().push(connection);

@@ -135,3 +135,32 @@ async fn a_large_redrive_shares_the_subscription_with_live_messages() {
     assert_eq!(ids(&client.get("receive-batch?maxMessages=2").await.batch()), ["0", "live"]);
     assert_eq!(client.drain().await, (1..3500).map(|id| id.to_string()).collect::<Vec<_>>());
 }
+
+#[tokio::test]
+async fn a_burst_of_dead_letters_is_paged_through_without_table_statistics() {
+    const COUNT: i64 = 20_000;
+    let mut world = World::new().await;
+    world.database.execute("ALTER TABLE postern.dead_letters SET (autovacuum_enabled = off)").await;
+    let client = world.subscriber(json!({ "timeToLiveSeconds": 1 })).await;
+    client.publish_notes(0..COUNT).await;
+    tokio::time::sleep(std::time::Duration::from_secs(2)).await;
+    until("all have expired", async || {
+        client.is_empty().await && client.status().await["deadLetters"] == COUNT
+    })
+    .await;
+
+    let mut page = client.get("deadletters?limit=500").await.json();
+    while let Some(next) = page["next"].as_str() {
+        page = client.get(&format!("deadletters?limit=500&after={next}")).await.json();
+    }
+    assert_eq!(client.post("deadletters/redrive", json!({ "all": true })).await.json()["redriven"], COUNT);
+    assert_eq!(client.drain().await.len() as i64, COUNT);
+
+    // A backend reports what it has read when it ends.
+    world.gateway.stop().await;
+    let deleted = "SELECT n_tup_del FROM pg_stat_user_tables WHERE relname = 'dead_letters'";
+    until("the counts are in", async || world.database.number(deleted).await == COUNT).await;
+    let read = "SELECT seq_tup_read + idx_tup_fetch FROM pg_stat_user_tables WHERE relname = 'dead_letters'";
+    let per_dead_letter = world.database.number(read).await / COUNT;
+    assert!(per_dead_letter < 15, "each was read {per_dead_letter} times");
+}
