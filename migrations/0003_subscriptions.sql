@@ -98,6 +98,16 @@ BEGIN
     UPDATE postern.message_types m SET topic_id = topic WHERE m.name = of_type;
 END $$;
 
+-- A journal's entries from a number on. With `locking`, they are read after its lock has been taken.
+CREATE FUNCTION postern.read_entries(subscription int, from_number bigint, locking boolean)
+RETURNS SETOF postern.journal LANGUAGE plpgsql STRICT SET enable_seqscan = off SET jit = off AS $$
+BEGIN
+    IF locking THEN
+        PERFORM postern.lock(postern.journal_lock(), subscription);
+    END IF;
+    RETURN QUERY SELECT j.* FROM postern.journal j WHERE j.subscription_id = subscription AND j.number >= from_number;
+END $$;
+
 -- Appends one entry to each of several journals, where the journal still ends at the entry last seen
 -- (0 for an empty one) and its lock is free. Without a body it only confirms the end.
 CREATE FUNCTION postern.append_entries(

@@ -41,7 +41,8 @@ pub enum Appended {
     Conflict,
 }
 
-/// Keeps other gateways from writing a journal while this one decides.
+/// Keeps other gateways from writing a journal while this one decides. Reading the journal takes it,
+/// which saves a round trip while they wait.
 pub struct JournalLock<'a>(Transaction<'a>);
 
 impl JournalLock<'_> {
@@ -51,24 +52,29 @@ impl JournalLock<'_> {
 }
 
 impl Store {
-    pub async fn lock_journal(&self, subscription: SubscriptionId) -> Result<JournalLock<'_>> {
-        let mut transaction = self.pool.begin().await?;
-        transaction
-            .rows(sqlx::query("SELECT postern.lock(postern.journal_lock(), $1)").bind(subscription))
-            .await?;
-        Ok(JournalLock(transaction))
+    pub async fn journal_lock(&self) -> Result<JournalLock<'_>> {
+        Ok(JournalLock(self.pool.begin().await?))
     }
 
     /// The entries numbered `from` and above, in order.
-    pub async fn read_journal(&self, topic: TopicId, address: &Address, from: i64) -> Result<JournalRows> {
+    pub async fn read_journal(
+        &self,
+        lock: Option<&mut JournalLock<'_>>,
+        topic: TopicId,
+        address: &Address,
+        from: i64,
+    ) -> Result<JournalRows> {
         let query = sqlx::query(
             "SELECT pg_postmaster_start_time() AS server, s.id, j.number, j.entry_id, j.body
              FROM (SELECT (SELECT id FROM postern.subscriptions
                            WHERE (system, type, name, topic_id) = ($1, $2, $3, $4)) AS id OFFSET 0) s
-             LEFT JOIN LATERAL (SELECT * FROM postern.journal
-                 WHERE subscription_id = s.id AND number >= $5 OFFSET 0) j ON true",
+             LEFT JOIN LATERAL postern.read_entries(s.id, $5, $6) j ON true",
         );
-        let rows = self.pool.rows(bind_address(query, topic, address).bind(from)).await?;
+        let query = bind_address(query, topic, address).bind(from).bind(lock.is_some());
+        let rows = match lock {
+            None => self.pool.rows(query).await?,
+            Some(lock) => lock.0.rows(query).await?,
+        };
         let first = rows.first().ok_or(sqlx::Error::RowNotFound)?;
         let entries = rows.iter().filter_map(|row| {
             Some(Entry {

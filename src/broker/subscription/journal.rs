@@ -27,11 +27,16 @@ pub struct Journal {
 
 impl Journal {
     /// Reads the journal, or what `known` lacks of it. `None` if the address has never been used.
-    pub async fn load(broker: &Broker, address: &Address, mut known: Option<Self>) -> Result<Option<Self>> {
+    pub async fn load(
+        broker: &Broker,
+        mut lock: Option<&mut JournalLock<'_>>,
+        address: &Address,
+        mut known: Option<Self>,
+    ) -> Result<Option<Self>> {
         let topic = broker.logs[&address.topic].topic;
         loop {
             let from = known.as_ref().map_or(0, |known| known.last_number);
-            let rows = broker.store.read_journal(topic, address, from).await?;
+            let rows = broker.store.read_journal(lock.as_deref_mut(), topic, address, from).await?;
             let Some(id) = rows.subscription else { return Ok(None) };
             let first = rows.entries.first();
             let continues = |known: &Self| {

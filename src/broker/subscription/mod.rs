@@ -167,11 +167,9 @@ impl Subscription {
     /// `None` if the decision has to be made again.
     async fn attempt(&mut self, request: Option<&Request>) -> Result<Option<Committed>> {
         let broker = self.broker.clone();
-        let lock = match &self.journal {
-            Some(journal) if self.contended => Some(broker.store.lock_journal(journal.id).await?),
-            _ => None,
-        };
-        let is_fresh = self.catch_up(lock.as_ref()).await?;
+        let is_contended = self.contended && self.journal.is_some();
+        let mut lock = if is_contended { Some(broker.store.journal_lock().await?) } else { None };
+        let is_fresh = self.catch_up(lock.as_mut()).await?;
         let Some(journal) = &mut self.journal else {
             if !matches!(request, Some(Request::Subscribe { defaults: Some(_), .. })) {
                 return Err(Error::NoSubscription);
@@ -218,13 +216,13 @@ impl Subscription {
     }
 
     /// Reads the journal if it may have moved, and returns whether it did read.
-    async fn catch_up(&mut self, lock: Option<&JournalLock<'_>>) -> Result<bool> {
+    async fn catch_up(&mut self, lock: Option<&mut JournalLock<'_>>) -> Result<bool> {
         if self.journal.is_some() && !self.stale && lock.is_none() {
             return Ok(false);
         }
         let before =
             self.journal.as_ref().map(|journal| (journal.server, journal.draft.epoch(), journal.last_entry));
-        self.journal = Journal::load(&self.broker, &self.address, self.journal.take()).await?;
+        self.journal = Journal::load(&self.broker, lock, &self.address, self.journal.take()).await?;
         self.stale = false;
         if let Some(journal) = &self.journal {
             if before
