@@ -33,6 +33,7 @@ use crate::{
 
 const IDLE: Duration = Duration::from_secs(20);
 const MAX_ATTEMPTS: usize = 10;
+const TURNS_AHEAD: usize = 4;
 
 pub struct Subscription {
     broker: Arc<Broker>,
@@ -167,8 +168,14 @@ impl Subscription {
     /// `None` if the decision has to be made again.
     async fn attempt(&mut self, request: Option<&Request>) -> Result<Option<Committed>> {
         let broker = self.broker.clone();
-        let is_contended = self.contended && self.journal.is_some();
-        let mut lock = if is_contended { Some(broker.store.journal_lock().await?) } else { None };
+        let mut lock = match &self.journal {
+            Some(journal) if self.contended => {
+                // Outside the lock, and enough for this turn after the others have had theirs.
+                self.reader.read_ahead(journal, TURNS_AHEAD * self.traffic.demand()).await?;
+                Some(broker.store.journal_lock().await?)
+            }
+            _ => None,
+        };
         let is_fresh = self.catch_up(lock.as_mut()).await?;
         let Some(journal) = &mut self.journal else {
             if !matches!(request, Some(Request::Subscribe { defaults: Some(_), .. })) {

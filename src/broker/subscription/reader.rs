@@ -18,6 +18,7 @@ use crate::{
 pub const ROUND_DEAD_LETTERS: usize = 1000;
 const ROUND_MESSAGES: usize = 10_000;
 const ROUND_BYTES: usize = 16 * 1024 * 1024;
+const AHEAD_BYTES: usize = 2 * 1024 * 1024;
 
 /// When to stop reading.
 #[derive(Clone, Copy)]
@@ -82,7 +83,7 @@ impl Reader {
             }
             let cursor = journal.draft.cursor(source);
             let window = &mut self.windows[source as usize];
-            if !(window.after..=window.end).contains(&cursor) {
+            if !window.covers(cursor) {
                 *window = Window { after: cursor, end: cursor, runs: VecDeque::new() };
             }
             if let Some(run) = window.run_reaching(cursor + 1).cloned() {
@@ -91,15 +92,23 @@ impl Reader {
                 }
                 continue;
             }
-            let end = window.end;
-            journal.draft.pass(Slot { source, position: end });
-            let page = self.read(journal, source, end).await?;
-            if page.end <= end {
+            journal.draft.pass(Slot { source, position: window.end });
+            if !self.extend(journal, source).await? {
                 return Ok(true);
             }
-            let window = &mut self.windows[source as usize];
-            window.end = page.end;
-            window.runs.extend(page.runs);
+        }
+    }
+
+    /// Reads one more page of the log, unless `count` messages are at hand already.
+    pub async fn read_ahead(&mut self, journal: &Journal, count: usize) -> Result<()> {
+        let window = &self.windows[Source::Log as usize];
+        if !window.covers(journal.draft.cursor(Source::Log)) || window.has_enough(count) {
+            return Ok(());
+        }
+        match self.extend(journal, Source::Log).await {
+            // Catching up with the journal comes next, and mends that.
+            Ok(_) | Err(store::Error::Stale) => Ok(()),
+            Err(error) => Err(error.into()),
         }
     }
 
@@ -159,6 +168,19 @@ impl Reader {
             || journal.draft.effects.dead_letters.len() >= ROUND_DEAD_LETTERS
     }
 
+    /// Returns whether there was more to read.
+    async fn extend(&mut self, journal: &Journal, source: Source) -> store::Result<bool> {
+        let end = self.windows[source as usize].end;
+        let page = self.read(journal, source, end).await?;
+        if page.end <= end {
+            return Ok(false);
+        }
+        let window = &mut self.windows[source as usize];
+        window.end = page.end;
+        window.runs.extend(page.runs);
+        Ok(true)
+    }
+
     async fn read(&self, journal: &Journal, source: Source, after: Position) -> store::Result<Page> {
         let last_redriven = journal.draft.last_redriven();
         match source {
@@ -172,6 +194,20 @@ impl Reader {
 }
 
 impl Window {
+    fn covers(&self, cursor: Position) -> bool {
+        (self.after..=self.end).contains(&cursor)
+    }
+
+    fn has_enough(&self, count: usize) -> bool {
+        let (mut messages, mut bytes) = (0, 0);
+        let is_enough = |run: &Arc<Run>| {
+            messages += run.messages.len();
+            bytes += run.bytes;
+            messages >= count || bytes >= AHEAD_BYTES
+        };
+        count == 0 || self.runs.iter().any(is_enough)
+    }
+
     fn run_reaching(&self, position: Position) -> Option<&Arc<Run>> {
         self.runs.get(self.runs.partition_point(|run| run.last() < position))
     }

@@ -69,6 +69,11 @@ impl Traffic {
         self.waiters.is_empty() && self.settlements.is_empty() && self.taken_back.is_empty()
     }
 
+    /// How many messages the waiting receives could take.
+    pub fn demand(&self) -> usize {
+        self.waiters.iter().map(|waiter| waiter.receive.max_messages).sum()
+    }
+
     pub fn next_deadline(&self) -> Option<Instant> {
         self.waiters.iter().map(|waiter| waiter.deadline).min()
     }
