@@ -29,10 +29,10 @@ pub async fn run() -> Result<()> {
         ports: vec![far.add_gateway_on(&url).await?],
         ..far.usage(&["invoice.1"], serde_json::json!({})).await?
     };
-    table_of_ratios("against a local database");
-    on_both_workloads("2 ms away", &usage, &near.plain().await?).await?;
     // Eight consumers that each wait for two distant commits could not keep up.
     let [p50, p99] = latency(&usage, &usage, 40).await?;
+    table_of_ratios("against a local database");
+    on_both_workloads("2 ms away", &usage, &near.plain().await?).await?;
     println!("\nFrom publish to receive, 2 ms away: p50 {p50:.1} ms, p99 {p99:.1} ms");
     Ok(())
 }

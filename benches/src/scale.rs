@@ -47,8 +47,9 @@ pub async fn gateways() -> Result<()> {
     let one = alone.plain().await?;
     let second = Usage { ports: vec![postern.add_gateway().await?], ..first.clone() };
     let both = Usage { ports: [&first.ports[..], &second.ports].concat(), ..first.clone() };
-    on_both_workloads("one subscription, against one gateway", &both, &one).await?;
+    // First, while the disk has no earlier load to write out.
     let [p50, p99] = latency(&first, &second, 8).await?;
+    on_both_workloads("one subscription, against one gateway", &both, &one).await?;
     println!("\nPublished on one gateway and received on the other: p50 {p50:.1} ms, p99 {p99:.1} ms");
     Ok(())
 }
