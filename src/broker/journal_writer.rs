@@ -44,6 +44,7 @@ async fn run(store: Arc<Store>, mut groups: Groups<Waiting>) {
                 for (reply, appended) in replies.into_iter().zip(appended) {
                     _ = reply.send(Ok(appended));
                 }
+                groups.answered(appends.len());
             }
             Err(error) => {
                 // Those queued behind a failure would only wait for the same answer.

@@ -227,3 +227,18 @@ async fn runs_of_several_types_that_share_a_commit_keep_their_messages_and_count
     received.sort();
     assert_eq!(received, (0..60).step_by(3).map(|number| format!("{number:02}")).collect::<Vec<_>>());
 }
+
+#[tokio::test]
+async fn a_seek_in_the_middle_of_a_backlog_drops_the_page_read_ahead() {
+    let world = World::with("[limits]\ncache_bytes = 1024").await;
+    let client = world.subscriber(json!({})).await;
+    // A thousand of these are about one page of the log.
+    let published: Vec<_> = (0..12_000).map(|number| format!("{number:0>500}")).collect();
+    client.publish_notes(&published).await;
+    for batch in published.chunks(1000).take(3) {
+        assert!(ids(&client.receive_all().await) == batch);
+    }
+    client.post("seek", json!({ "to": "earliest" })).await.is(200);
+    let replayed = client.drain().await;
+    assert!(replayed == published, "{} messages arrived, or in another order", replayed.len());
+}

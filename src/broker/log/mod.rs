@@ -1,6 +1,7 @@
 //! One topic's log: its writer, its cache of recent runs, and the wake-up of those who wait for it.
 
 mod cache;
+mod pager;
 mod writer;
 
 use std::sync::Arc;
@@ -12,10 +13,13 @@ use tokio::{
     task::JoinSet,
 };
 
-pub use self::writer::{Outgoing, Publication, Published};
 use self::{
     cache::Cache,
     writer::{Waiting, Writer},
+};
+pub use self::{
+    pager::Pager,
+    writer::{Outgoing, Publication, Published},
 };
 use super::{Error, Result, signals::Announcer};
 use crate::{
@@ -134,6 +138,12 @@ impl Log {
         let (page, head) = self.read_stored(server, message_type, position - 1).await?;
         self.absorb(head, &page.runs);
         page.runs.first().and_then(|run| run.get(position)).ok_or(store::Error::Stale)
+    }
+
+    /// Whether this position exists, but only the database has it.
+    fn is_uncached(&self, server: Server, position: Position) -> bool {
+        let cache = self.cache.lock();
+        position <= cache.head().position && cache.message(server, position).is_none()
     }
 
     async fn read_stored(

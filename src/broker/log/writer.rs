@@ -69,7 +69,10 @@ impl Writer {
             groups.ready().await;
             let (mut group, later) = Self::choose(groups.take().await);
             groups.put_back(later);
-            if let Err(error) = self.commit(&mut group).await {
+            let callers = group.len();
+            let committed = self.commit(&mut group).await;
+            groups.answered(callers);
+            if let Err(error) = committed {
                 if matches!(error, store::Error::TimedOut) {
                     // Those queued behind it would only wait for the same answer.
                     group.extend(groups.take_all());

@@ -23,7 +23,7 @@ use self::{command::Reply, journal::Journal, manage::Manager, reader::Reader, tr
 use super::{
     Broker, Error, Result,
     group::Groups,
-    log::Log,
+    log::{Log, Pager},
     registry::{Mailbox, Seen},
 };
 use crate::{
@@ -61,7 +61,7 @@ impl Subscription {
     pub fn new(broker: Arc<Broker>, address: Address, mailbox: Mailbox, seen: Arc<Mutex<Seen>>) -> Self {
         let log = broker.logs[&address.topic].clone();
         Self {
-            reader: Reader::new(log.clone(), broker.store.clone(), address.message_type.clone()),
+            reader: Reader::new(Pager::new(log.clone(), address.message_type.clone()), broker.store.clone()),
             broker,
             address,
             log,
@@ -105,7 +105,9 @@ impl Subscription {
                 last_used = Instant::now();
             }
             published.mark_unchanged();
+            let callers = self.traffic.callers();
             self.round().await;
+            commands.answered(callers - self.traffic.callers());
         }
     }
 

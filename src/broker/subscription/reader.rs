@@ -6,9 +6,9 @@ use siphasher::sip::SipHasher13;
 
 use super::journal::Journal;
 use crate::{
-    broker::{Result, log::Log, state::Offer},
+    broker::{Result, log::Pager, state::Offer},
     model::{
-        Name, Position, Run, Stored, Timestamp,
+        Position, Run, Stored, Timestamp,
         subscription::{Slot, Source},
     },
     store::{self, Page, Store},
@@ -38,17 +38,16 @@ struct Window {
 }
 
 pub struct Reader {
-    log: Arc<Log>,
+    log: Pager,
     store: Arc<Store>,
-    message_type: Option<Name>,
     windows: [Window; 2],
     round_messages: usize,
     round_bytes: usize,
 }
 
 impl Reader {
-    pub fn new(log: Arc<Log>, store: Arc<Store>, message_type: Option<Name>) -> Self {
-        Self { log, store, message_type, windows: Default::default(), round_messages: 0, round_bytes: 0 }
+    pub fn new(log: Pager, store: Arc<Store>) -> Self {
+        Self { log, store, windows: Default::default(), round_messages: 0, round_bytes: 0 }
     }
 
     pub fn forget(&mut self) {
@@ -119,7 +118,7 @@ impl Reader {
     /// The message in a held slot that is not [`Self::cached`].
     pub async fn fetch(&mut self, journal: &Journal, slot: Slot) -> Result<Stored> {
         if slot.source == Source::Log {
-            return Ok(self.log.message(journal.server, self.message_type.as_deref(), slot.position).await?);
+            return Ok(self.log.message(journal.server, slot.position).await?);
         }
         let Page { runs, end } = self.read(journal, slot.source, slot.position - 1).await?;
         self.windows[slot.source as usize] = Window { after: slot.position - 1, end, runs: runs.into() };
@@ -181,10 +180,10 @@ impl Reader {
         Ok(true)
     }
 
-    async fn read(&self, journal: &Journal, source: Source, after: Position) -> store::Result<Page> {
+    async fn read(&mut self, journal: &Journal, source: Source, after: Position) -> store::Result<Page> {
         let last_redriven = journal.draft.last_redriven();
         match source {
-            Source::Log => self.log.read(journal.server, self.message_type.as_deref(), after).await,
+            Source::Log => self.log.page(journal.server, after).await,
             Source::Redriven if after < last_redriven => {
                 self.store.read_redriven(journal.id, after, last_redriven).await
             }

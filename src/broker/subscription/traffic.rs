@@ -69,6 +69,10 @@ impl Traffic {
         self.waiters.is_empty() && self.settlements.is_empty() && self.taken_back.is_empty()
     }
 
+    pub fn callers(&self) -> usize {
+        self.waiters.len() + self.settlements.len()
+    }
+
     /// How many messages the waiting receives could take.
     pub fn demand(&self) -> usize {
         self.waiters.iter().map(|waiter| waiter.receive.max_messages).sum()

@@ -1,8 +1,14 @@
-//! Group commit has no timer: a group is whatever queued while the last commit ran.
+//! Group commit: a group is whatever queued while the last commit ran, so a lone call waits for nothing.
+
+mod returning;
+#[cfg(test)]
+mod tests;
 
 use std::collections::VecDeque;
 
-use tokio::sync::mpsc::UnboundedReceiver;
+use tokio::{sync::mpsc::UnboundedReceiver, time::Instant};
+
+use self::returning::Returning;
 
 const MAX_YIELDS: usize = 8;
 
@@ -11,11 +17,20 @@ pub struct Groups<T> {
     waiting: VecDeque<T>,
     last_size: usize,
     was_idle: bool,
+    taken_at: Instant,
+    returning: Returning,
 }
 
 impl<T> Groups<T> {
     pub fn new(queue: UnboundedReceiver<T>) -> Self {
-        Self { queue, waiting: VecDeque::new(), last_size: 0, was_idle: false }
+        Self {
+            queue,
+            waiting: VecDeque::new(),
+            last_size: 0,
+            was_idle: false,
+            taken_at: Instant::now(),
+            returning: Returning::default(),
+        }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -35,6 +50,7 @@ impl<T> Groups<T> {
 
     /// The next group, which may be empty.
     pub async fn take(&mut self) -> Vec<T> {
+        self.returning.gather(&mut self.waiting, &mut self.queue).await;
         let was_idle = std::mem::take(&mut self.was_idle);
         // Under load, requests that are already readable get to join. A lone one waits for nothing.
         for _ in 0..if was_idle && self.last_size > 1 { MAX_YIELDS } else { 0 } {
@@ -48,7 +64,13 @@ impl<T> Groups<T> {
         if !group.is_empty() {
             self.last_size = group.len();
         }
+        self.taken_at = Instant::now();
         group
+    }
+
+    /// The last group's commit has answered this many.
+    pub fn answered(&mut self, callers: usize) {
+        self.returning.expect(callers, self.waiting.len() + self.queue.len(), self.taken_at.elapsed());
     }
 
     pub fn take_all(&mut self) -> Vec<T> {
