@@ -95,12 +95,7 @@ impl Log {
     }
 
     /// The next runs of a type above `after`. The page ends at `after` if nothing newer is known.
-    pub async fn read(
-        &self,
-        server: Server,
-        message_type: Option<&str>,
-        after: Position,
-    ) -> store::Result<Page> {
+    async fn read(&self, server: Server, message_type: Option<&str>, after: Position) -> store::Result<Page> {
         let cached = || self.cache.lock().read(server, message_type, after, PAGE_BYTES);
         if let Some(page) = cached() {
             return Ok(page);

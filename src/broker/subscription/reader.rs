@@ -38,7 +38,7 @@ struct Window {
 }
 
 pub struct Reader {
-    log: Pager,
+    pager: Pager,
     store: Arc<Store>,
     windows: [Window; 2],
     round_messages: usize,
@@ -46,8 +46,8 @@ pub struct Reader {
 }
 
 impl Reader {
-    pub fn new(log: Pager, store: Arc<Store>) -> Self {
-        Self { log, store, windows: Default::default(), round_messages: 0, round_bytes: 0 }
+    pub fn new(pager: Pager, store: Arc<Store>) -> Self {
+        Self { pager, store, windows: Default::default(), round_messages: 0, round_bytes: 0 }
     }
 
     pub fn forget(&mut self) {
@@ -118,7 +118,7 @@ impl Reader {
     /// The message in a held slot that is not [`Self::cached`].
     pub async fn fetch(&mut self, journal: &Journal, slot: Slot) -> Result<Stored> {
         if slot.source == Source::Log {
-            return Ok(self.log.message(journal.server, slot.position).await?);
+            return Ok(self.pager.message(journal.server, slot.position).await?);
         }
         let Page { runs, end } = self.read(journal, slot.source, slot.position - 1).await?;
         self.windows[slot.source as usize] = Window { after: slot.position - 1, end, runs: runs.into() };
@@ -183,7 +183,7 @@ impl Reader {
     async fn read(&mut self, journal: &Journal, source: Source, after: Position) -> store::Result<Page> {
         let last_redriven = journal.draft.last_redriven();
         match source {
-            Source::Log => self.log.page(journal.server, after).await,
+            Source::Log => self.pager.page(journal.server, after).await,
             Source::Redriven if after < last_redriven => {
                 self.store.read_redriven(journal.id, after, last_redriven).await
             }
