@@ -1,5 +1,6 @@
 //! Cuts a group whenever a lane is open, and hands out the verdicts.
 
+use super::flight::{Finished, commit, take_turns};
 use std::{collections::VecDeque, pin::pin, sync::Arc, time::Duration};
 
 use foldhash::HashMap;
@@ -17,7 +18,7 @@ use crate::{
     broker::{clock::Clock, error::Error, log::Log, news::Announcer, topics::Topics},
     config::Config,
     model::{Incarnation, Limits, Name, TopicId},
-    store::{self, EntryVerdict, Line, LogProposal, LogVerdict, Store, Verdicts},
+    store::{self, EntryVerdict, LogProposal, LogVerdict, Store, Verdicts},
 };
 
 const HEAVY_GROUP_BYTES: usize = 2 * 1024 * 1024;
@@ -26,14 +27,6 @@ const LIGHT_GROUP_BYTES: usize = 256 * 1024;
 const DECIDING: Duration = Duration::from_micros(500);
 /// A system's subscriptions decide no more while it has this many heavy entries waiting, each of which pins a state.
 const MAX_HEAVY_ENTRIES: usize = 4;
-
-struct Finished {
-    lane: Lane,
-    line: Line,
-    took: Duration,
-    group: Group,
-    verdicts: store::Result<Verdicts>,
-}
 
 pub struct Committer {
     agenda: Arc<Agenda>,
@@ -374,43 +367,4 @@ impl Committer {
 
 fn is_heavy(members: &[Waiting]) -> bool {
     members.iter().map(|waiting| waiting.publication.messages.bytes()).sum::<usize>() > LIGHT_GROUP_BYTES
-}
-
-async fn commit(topics: Arc<Topics>, lane: Lane, mut line: Line, group: Group) -> Finished {
-    let sent = Instant::now();
-    let verdicts = topics.check(group.commit.incarnation, line.commit(&group.commit).await).await;
-    Finished { lane, line, took: sent.elapsed(), group, verdicts }
-}
-
-async fn take_turns(
-    topics: Arc<Topics>,
-    mut line: Line,
-    mut group: Group,
-    wanting: Vec<(Turn, Arc<dyn Proposer>)>,
-) -> Finished {
-    let (incarnation, journals) = (
-        group.opened.incarnation,
-        Vec::from_iter(wanting.iter().map(|(turn, _)| (turn.subscription, turn.from))),
-    );
-    let mut read =
-        topics.check(incarnation, line.take_turn(incarnation, &journals).await).await.map(Vec::into_iter);
-    for (.., proposer) in wanting {
-        let entries =
-            read.as_mut().map(|read| read.next().unwrap_or_default()).map_err(|error| error.clone().into());
-        let offered = proposer.clone().propose_in_turn(&group.opened, entries).map(|proposal| Offered {
-            proposer,
-            proposal,
-            incarnation,
-        });
-        match offered {
-            Some(offered) if offered.travels_alone() && journals.len() > 1 => {
-                offered.proposer.hear(offered.proposal.entry.id, Ok(EntryVerdict::Misplaced))
-            }
-            offered => offered.into_iter().for_each(|offered| group.add_entry(offered)),
-        }
-    }
-    match read {
-        Ok(_) => commit(topics, Lane::Turns, line, group).await,
-        Err(error) => Finished { lane: Lane::Turns, line, took: Duration::MAX, group, verdicts: Err(error) },
-    }
 }

@@ -4,6 +4,7 @@
 
 mod agenda;
 mod committer;
+mod flight;
 mod group;
 mod lanes;
 mod publication;

@@ -1,6 +1,6 @@
 //! What keeps a desk moving: its callers, the commit path, loads and a timer.
 
-use crate::model::Timestamp;
+use super::loading::{Read, read_entries};
 use std::{
     sync::{
         Arc,
@@ -14,26 +14,22 @@ use parking_lot::{Mutex, MutexGuard};
 use tokio::{sync::oneshot, task::AbortHandle, time::Instant};
 
 use super::{
-    call::{Answer, Call, Fates, Outcomes, Pending},
     desk::{Asked, Decided, Desk, Loaded},
     request::{Report, Request},
     shared::Shared,
-    shelf::{Need, Shelves},
+    shelf::Need,
 };
 use crate::{
     broker::{
         commit::{Offer, Preview, Proposer, Turn},
         error::{Error, Result},
-        reading::Reading,
-        state::{Journal, Taken},
-        token::{Sealer, Token},
         topics::Opened,
     },
     fair::Share,
     model::{
-        EntryId, Incarnation, Name, Stored, SubscriptionId,
+        EntryId, Incarnation, Name, SubscriptionId,
         journal::{Entry, Source},
-        subscription::{Address, Settings},
+        subscription::Address,
     },
     store::{EntryProposal, EntryVerdict},
 };
@@ -41,14 +37,12 @@ use crate::{
 const IDLE: Duration = Duration::from_secs(20);
 /// A contended subscription reads enough for its turn after the others have had theirs.
 const TURNS_AHEAD: usize = 4;
-/// A longer journal is replayed by a worker.
-const INLINE_JOURNAL_BYTES: usize = 64 * 1024;
 /// While a receive's time is up but it is not answered, it is looked at this often.
 const OVERDUE_CHECK: Duration = Duration::from_millis(250);
 
 pub struct Subscription {
-    address: Address,
-    shared: Arc<Shared>,
+    pub(super) address: Address,
+    pub(super) shared: Arc<Shared>,
     is_due: AtomicBool,
     inner: Mutex<Inner>,
 }
@@ -77,63 +71,9 @@ pub struct Seen {
     pub last_entry: EntryId,
 }
 
-pub struct Delivery<Message> {
-    pub token: Token,
-    pub delivery_count: u32,
-    pub locked_until: Timestamp,
-    pub message: Message,
-}
-
-/// Locked messages on their way to a caller. If it is dropped, they go back without counting a delivery.
-pub struct Handover {
-    taken: Vec<Taken>,
-    sealing: (SubscriptionId, Sealer),
-    /// Those that they were chosen under.
-    pub settings: Option<Arc<Settings>>,
-    pub reading: Reading,
-    subscription: Arc<Subscription>,
-}
-
-/// Takes back an answer that was sent to a caller who then left.
-struct Awaited<'a>(&'a Arc<Subscription>, oneshot::Receiver<Result<Answer>>);
-
 impl Subscription {
     pub fn new(address: Address, shared: Arc<Shared>) -> Self {
         Self { address, shared, is_due: false.into(), inner: Mutex::default() }
-    }
-
-    pub async fn call(self: Arc<Self>, mut call: Call) -> Result<(Outcomes, Handover)> {
-        let mut fates = None;
-        loop {
-            let (reply, answer) = oneshot::channel();
-            self.enter(|desk| {
-                desk.traffic.fresh.push_back(Pending {
-                    call,
-                    fates,
-                    outcomes: Vec::new(),
-                    answer: None,
-                    reply,
-                })
-            });
-            let mut awaited = Awaited(&self, answer);
-            match (&mut awaited.1).await.unwrap_or(Err(Error::Stopped))? {
-                Answer::Done { outcomes, taken, sealing, settings, reading } => {
-                    return Ok((
-                        outcomes,
-                        Handover { taken, sealing, settings, reading, subscription: self.clone() },
-                    ));
-                }
-                Answer::LacksFates { call: again, subscription, epoch, stamp, slots } => {
-                    let _share = self.shared.loads.take(&self.address.system).await;
-                    let found = self.shared.store.fates(subscription, epoch, &slots).await?;
-                    let by_slot = slots
-                        .iter()
-                        .map(|slot| (*slot, None))
-                        .chain(found.into_iter().map(|(slot, fate)| (slot, Some(fate))));
-                    (call, fates) = (again, Some(Fates { stamp, by_slot: by_slot.collect() }));
-                }
-            }
-        }
     }
 
     pub async fn ask(self: Arc<Self>, incarnation: Incarnation, request: Request) -> Result<Report> {
@@ -192,17 +132,9 @@ impl Subscription {
         self.inner.lock().used_at = Some(Instant::now());
     }
 
-    fn enter(self: &Arc<Self>, put: impl FnOnce(&mut Desk)) {
+    pub(super) fn enter(self: &Arc<Self>, put: impl FnOnce(&mut Desk)) {
         put(&mut self.inner.lock().desk);
         self.wake_by_ref();
-    }
-
-    fn take_back(self: &Arc<Self>, taken: &[Taken]) {
-        if !taken.is_empty() {
-            self.enter(|desk| {
-                desk.traffic.taken_back.extend(taken.iter().map(|taken| (taken.first, taken.count)))
-            });
-        }
     }
 
     /// Drops a state that is to be shed, once nothing rests on it, and tells the cache what is left.
@@ -312,7 +244,7 @@ impl Subscription {
             } else {
                 this.shared.loads.take(&this.address.system).await
             };
-            let read = this.read_entries(&opened, from).await;
+            let read = read_entries(&this.shared, &this.address, &opened, from).await;
             let mut inner = this.inner.lock();
             match read {
                 Ok(Read::All(loaded)) => inner.desk.loaded = Some(*loaded),
@@ -331,38 +263,11 @@ impl Subscription {
         });
     }
 
-    async fn read_entries(&self, opened: &Arc<Opened>, from: Option<i64>) -> Result<Read> {
-        let (shared, address) = (&self.shared, &self.address);
-        let log = opened.logs.get(&address.topic).ok_or(Error::NoSubscription)?;
-        let read = shared.store.read_journal(log.topic, address, from.unwrap_or(0)).await;
-        let (id, entries) =
-            shared.topics.check(opened.incarnation, read).await?.ok_or(Error::NoSubscription)?;
-        if from.is_some() {
-            return Ok(Read::Rest(id, entries));
-        }
-        let journal =
-            match entries.iter().map(|entry| entry.body.len()).sum::<usize>() <= INLINE_JOURNAL_BYTES {
-                true => Journal::new(&entries),
-                false => shared.workers.run(&address.system, move |_| Journal::new(&entries)).await,
-            };
-        if journal.unreadable.is_some() {
-            shared.store.set_suspect(id, true).await?;
-        }
-        Ok(Read::All(
-            Loaded::new(opened.clone(), journal, Shelves::new(id, address.clone(), log.clone())).into(),
-        ))
-    }
-
     fn loaded(self: &Arc<Self>, mut inner: MutexGuard<'_, Inner>, share: Option<Share>) {
         inner.share = share;
         self.account(&mut inner);
         self.wake_by_ref();
     }
-}
-
-enum Read {
-    All(Box<Loaded>),
-    Rest(SubscriptionId, Vec<Entry>),
 }
 
 impl Wake for Subscription {
@@ -459,51 +364,5 @@ impl Proposer for Subscription {
 impl Drop for Subscription {
     fn drop(&mut self) {
         self.shared.cache.state_resized(self.inner.get_mut().accounted_bytes, 0);
-    }
-}
-
-impl Handover {
-    pub fn bytes(&self) -> usize {
-        let bytes = |Taken { first, count, run, .. }: &Taken| {
-            run.messages.bytes_of(run.index(first.slot.position)..run.index(first.slot.position) + count)
-        };
-        self.taken.iter().map(bytes).sum()
-    }
-
-    pub fn messages(&self) -> Vec<Stored> {
-        let mut messages = Vec::with_capacity(self.taken.iter().map(|taken| taken.count).sum());
-        for Taken { first, count, run, .. } in &self.taken {
-            messages.extend(first.slot.span(*count).slots().map(|slot| run.at(slot.position)));
-        }
-        messages
-    }
-
-    /// Takes what has become of each of its `messages`.
-    pub fn accept<Message>(mut self, messages: Vec<Message>) -> Vec<Delivery<Message>> {
-        let (subscription, sealer) = self.sealing;
-        let tickets =
-            self.taken.drain(..).flat_map(|Taken { first, count, delivery_count, locked_until, .. }| {
-                (0..count).map(move |offset| (first.plus(offset), delivery_count, locked_until))
-            });
-        let mut deliveries = Vec::with_capacity(messages.len());
-        deliveries.extend(tickets.zip(messages).map(|((ticket, delivery_count, locked_until), message)| {
-            Delivery { token: sealer.seal(subscription, ticket), delivery_count, locked_until, message }
-        }));
-        deliveries
-    }
-}
-
-impl Drop for Handover {
-    fn drop(&mut self) {
-        self.subscription.take_back(&self.taken);
-    }
-}
-
-impl Drop for Awaited<'_> {
-    fn drop(&mut self) {
-        self.1.close();
-        if let Ok(Ok(Answer::Done { taken, .. })) = self.1.try_recv() {
-            self.0.take_back(&taken);
-        }
     }
 }

@@ -6,6 +6,8 @@
 mod active;
 mod call;
 mod desk;
+mod handover;
+mod loading;
 mod registry;
 mod request;
 mod shared;
@@ -13,8 +15,8 @@ mod shelf;
 mod traffic;
 
 pub use self::{
-    active::{Delivery, Handover},
     call::{Call, Outcomes, Receive},
+    handover::{Delivery, Handover},
     registry::Registry,
     request::{Report, Request, Whereabouts},
     shared::Shared,

@@ -6,7 +6,6 @@ use std::{collections::VecDeque, sync::Arc, time::Duration};
 use foldhash::HashMap;
 use tokio::time::Instant;
 
-use super::shared::Shared;
 use crate::{
     broker::{
         commit::Preview,
@@ -14,18 +13,17 @@ use crate::{
         state::{Next, Shelf, State},
     },
     model::{
-        Name, Page, Position, Run, Selection, SubscriptionId,
+        Page, Position, Run, Selection, SubscriptionId,
         filter::Filter,
         journal::{Epoch, Slot, Source},
         subscription::{Address, Settings},
     },
-    store,
 };
 
 const FIRST_PAGE_BYTES: usize = 32 * 1024;
 /// Until pages have grown, each message that is wanted is taken to be this large.
 const USUAL_MESSAGE_BYTES: usize = 1024;
-const MAX_PAGE_BYTES: usize = 1024 * 1024;
+pub const MAX_PAGE_BYTES: usize = 1024 * 1024;
 /// Pages grow, and are read ahead, while they are used up within this time.
 const DRAINING: Duration = Duration::from_millis(250);
 /// About the nanoseconds that a round may spend on its filter. Beyond that a worker judges.
@@ -56,9 +54,9 @@ pub enum Supply {
 #[derive(Clone)]
 pub struct Sources {
     pub id: SubscriptionId,
-    selection: Selection,
+    pub selection: Selection,
     pub log: Arc<Log>,
-    redriven: SharedIndex,
+    pub redriven: SharedIndex,
 }
 
 pub struct Shelves {
@@ -304,58 +302,5 @@ impl Shelf for Reader<'_> {
             self.need = Some(Need::Verdicts(filter.clone(), following.collect()));
         }
         None
-    }
-}
-
-impl Need {
-    /// Fails as stale if the log lacks a message that the subscription holds.
-    pub async fn load(
-        self,
-        shared: &Shared,
-        system: &Name,
-        sources: &Sources,
-        last_redriven: Position,
-    ) -> store::Result<Supply> {
-        let Sources { id, selection, log, redriven } = sources;
-        let read_redriven = async |after, max_bytes| {
-            let page = shared.store.read_redriven(log.topic, *id, (after, last_redriven), max_bytes).await;
-            page.inspect(|page| shared.cache.add(redriven, &page.runs))
-        };
-        let holding = |slot: Slot, runs: Vec<Arc<Run>>| {
-            runs.iter()
-                .any(|run| run.holds(slot.position))
-                .then_some(Supply::Runs(slot.source, runs))
-                .ok_or(store::Error::Stale)
-        };
-        Ok(match self {
-            Self::Page { after, max_bytes } if after.source == Source::Log => {
-                Supply::Page { after, page: log.read(selection, after.position, max_bytes).await? }
-            }
-            Self::Page { after, max_bytes } => {
-                Supply::Page { after, page: read_redriven(after.position, max_bytes).await? }
-            }
-            Self::Runs(positions) => holding(Source::Log.at(positions[0]), log.fetch(&positions).await?)?,
-            Self::Redriven(number) => holding(
-                Source::Redriven.at(number),
-                read_redriven(number - 1, MAX_PAGE_BYTES / 4).await?.runs,
-            )?,
-            Self::Verdicts(filter, runs) => {
-                let judge = move |_| {
-                    let verdicts = |run: &Run| {
-                        run.messages
-                            .iter()
-                            .map(|message| filter.matches(&run.message_type, message))
-                            .collect()
-                    };
-                    let judged = runs.iter().map(|run| (run.clone(), verdicts(run))).collect();
-                    Supply::Verdicts(filter, judged)
-                };
-                shared.workers.run(system, judge).await
-            }
-            Self::Head => {
-                let asked = Instant::now();
-                log.refresh().await.map(|_| Supply::Head { asked })?
-            }
-        })
     }
 }
