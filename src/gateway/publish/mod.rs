@@ -6,11 +6,14 @@ mod labels;
 mod mixed;
 mod options;
 mod publisher;
+mod publishing;
 mod refusal;
+mod rights;
 
 pub use self::{
     events::EventRules,
     intake::Accepted,
     options::{PublishOptions, Shape},
-    publisher::{Publisher, Publishing},
+    publisher::Publisher,
+    publishing::Publishing,
 };
