@@ -3,11 +3,10 @@ use std::sync::Arc;
 use sqlx::{Row, postgres::PgRow};
 
 use super::{
-    base::{Store, Topic, column, name, optional_time, packed, run},
+    base::{Store, Topic, column, optional_time, run},
     error::Result,
-    proposal::DueRow,
 };
-use crate::model::{Incarnation, Name, Packed, Page, Position, Run, Selection, Timestamp, TopicId};
+use crate::model::{Incarnation, Page, Position, Run, Selection, Timestamp, TopicId};
 
 /// The selected messages that lie above a position.
 #[derive(Clone, Copy)]
@@ -89,35 +88,6 @@ impl Store {
     pub async fn position_before(&self, topic: Topic, moment: Timestamp) -> Result<Position> {
         let query = topic.query("SELECT postern.position_before(postern.still($1, $2), $3)");
         Ok(Position(self.pool.row(query.bind(moment.to_utc())).await?.get(0)))
-    }
-
-    /// When each topic's next scheduled run is due.
-    pub async fn next_due(&self) -> Result<Vec<(TopicId, Timestamp)>> {
-        let query = sqlx::query(
-            "SELECT t.id, s.deliver_at FROM postern.topics t,
-             LATERAL (SELECT deliver_at FROM postern.scheduled WHERE topic_id = t.id ORDER BY deliver_at LIMIT 1) s",
-        );
-        let due = |row: &PgRow| Some((TopicId(row.get("id")), optional_time(row, "deliver_at")?));
-        Ok(self.pool.rows(query).await?.iter().filter_map(due).collect())
-    }
-
-    /// The first scheduled runs that are due, in turn.
-    pub async fn due_runs(&self, topic: Topic, max_bytes: usize) -> Result<Vec<(DueRow, Name, Packed)>> {
-        let query = topic.query(
-            "SELECT * FROM (
-                 SELECT *, sum(length(bodies)) OVER (ORDER BY deliver_at, id) - length(bodies) AS bytes_before
-                 FROM (SELECT ctid::text AS place, * FROM postern.scheduled
-                       WHERE topic_id = postern.still($1, $2) AND deliver_at <= now() ORDER BY deliver_at, id LIMIT 1000) due
-             ) counted WHERE bytes_before < $3 ORDER BY deliver_at, id",
-        );
-        let due = |row: &PgRow| {
-            Ok((
-                DueRow { place: row.get("place"), id: row.get("id"), incarnation: topic.incarnation },
-                name(row, "type"),
-                packed(row)?,
-            ))
-        };
-        self.pool.rows(query.bind(max_bytes as i64)).await?.iter().map(due).collect()
     }
 }
 

@@ -2,6 +2,7 @@
 //! that is abandoned halfway leaves no transaction open.
 
 mod access;
+mod audit;
 mod base;
 mod commit;
 mod connect;
@@ -11,6 +12,7 @@ mod diagnosis;
 mod erasure;
 mod error;
 mod journal;
+mod keys;
 mod line;
 mod log;
 mod mail;
@@ -19,7 +21,7 @@ mod outbox;
 mod outcomes;
 mod proposal;
 mod push;
-mod records;
+mod refusals;
 mod reset;
 mod retention;
 mod scheduled;
@@ -33,9 +35,11 @@ mod subscriptions;
 mod system_events;
 mod topics;
 mod tunnel;
+mod verdicts;
 
 pub use self::{
     access::Requests,
+    audit::AuditEntry,
     base::{Store, Topic},
     connect::Database,
     contracts::{ContractVersion, HistoryMark, NewContract},
@@ -54,7 +58,7 @@ pub use self::{
         PublishKey, ScheduledRun, Verdicts,
     },
     push::{Declined, Endpoint, Pushed},
-    records::{AuditEntry, RefusedPublish},
+    refusals::RefusedPublish,
     scheduled::Scheduled,
     search::{Hit, Readable},
     submissions::Receipt,

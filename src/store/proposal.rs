@@ -116,3 +116,9 @@ pub enum EntryVerdict {
     /// The runs that it rests on did not land as expected.
     Misplaced,
 }
+
+impl Commit {
+    pub(super) fn needs_checks(&self) -> bool {
+        self.logs.iter().any(|log| log.keys.len() + log.due.len() > 0)
+    }
+}

@@ -106,6 +106,6 @@ impl Store {
     }
 }
 
-fn health(row: &sqlx::postgres::PgRow) -> Health {
+pub(super) fn health(row: &sqlx::postgres::PgRow) -> Health {
     row.try_get::<Json<_>, _>("health").map(|health| health.0).unwrap_or_default()
 }

@@ -1,7 +1,12 @@
-//! Finding and cancelling messages that are not due yet.
+//! Messages that are not in their log yet: those that are due, and finding and cancelling the others.
 
+use super::{
+    base::{optional_time, packed},
+    proposal::DueRow,
+};
+use crate::model::{Packed, TopicId};
 use serde::Serialize;
-use sqlx::Row;
+use sqlx::{Row, postgres::PgRow};
 use utoipa::ToSchema;
 
 use super::{
@@ -25,6 +30,35 @@ pub struct Scheduled {
 }
 
 impl Store {
+    /// When each topic's next scheduled run is due.
+    pub async fn next_due(&self) -> Result<Vec<(TopicId, Timestamp)>> {
+        let query = sqlx::query(
+            "SELECT t.id, s.deliver_at FROM postern.topics t,
+             LATERAL (SELECT deliver_at FROM postern.scheduled WHERE topic_id = t.id ORDER BY deliver_at LIMIT 1) s",
+        );
+        let due = |row: &PgRow| Some((TopicId(row.get("id")), optional_time(row, "deliver_at")?));
+        Ok(self.pool.rows(query).await?.iter().filter_map(due).collect())
+    }
+
+    /// The first scheduled runs that are due, in turn.
+    pub async fn due_runs(&self, topic: Topic, max_bytes: usize) -> Result<Vec<(DueRow, Name, Packed)>> {
+        let query = topic.query(
+            "SELECT * FROM (
+                 SELECT *, sum(length(bodies)) OVER (ORDER BY deliver_at, id) - length(bodies) AS bytes_before
+                 FROM (SELECT ctid::text AS place, * FROM postern.scheduled
+                       WHERE topic_id = postern.still($1, $2) AND deliver_at <= now() ORDER BY deliver_at, id LIMIT 1000) due
+             ) counted WHERE bytes_before < $3 ORDER BY deliver_at, id",
+        );
+        let due = |row: &PgRow| {
+            Ok((
+                DueRow { place: row.get("place"), id: row.get("id"), incarnation: topic.incarnation },
+                name(row, "type"),
+                packed(row)?,
+            ))
+        };
+        self.pool.rows(query.bind(max_bytes as i64)).await?.iter().map(due).collect()
+    }
+
     /// Those with this id, tracking id or subject, the last due first.
     pub async fn find_scheduled(
         &self,
@@ -63,13 +97,5 @@ impl Store {
             .slow_row(query.bind(message_type).bind(format!("{id}\t{publisher}\t")))
             .await?
             .get::<i64, _>(0) as u64)
-    }
-
-    /// Whether one of these keys is remembered.
-    pub async fn remembers(&self, keys: Vec<Vec<u8>>) -> Result<bool> {
-        let query = sqlx::query(
-            "SELECT EXISTS (SELECT FROM postern.publish_keys WHERE key = ANY ($1) AND expires_at > now())",
-        );
-        Ok(self.pool.row(query.bind(keys)).await?.get(0))
     }
 }

@@ -1,3 +1,4 @@
+use super::push::health;
 use sqlx::{Row, postgres::PgRow};
 
 use super::{
@@ -97,14 +98,13 @@ impl Store {
         let tallies = |row: &PgRow| {
             let [letters, redriven, dead_lettered] =
                 ["letters", "redriven", "dead_lettered"].map(|column| row.get::<i64, _>(column) as u64);
-            let health =
-                row.try_get::<sqlx::types::Json<_>, _>("health").map(|health| health.0).unwrap_or_default();
+
             Tallies {
                 dead_letters: letters - redriven,
                 dead_lettered,
                 redriven,
                 oldest_redrive: optional_time(row, "oldest"),
-                health,
+                health: health(row),
                 declined: row.get("declined"),
             }
         };
