@@ -3,6 +3,7 @@
 mod azure_identity;
 mod email;
 mod emulator;
+mod file;
 mod issuers;
 mod load;
 mod outboxes;
@@ -25,6 +26,7 @@ use self::sections::seconds;
 pub use self::{
     azure_identity::azure_token,
     email::{EmailSettings, SmtpTls},
+    file::{FileError, read_text},
     issuers::IssuerSettings,
     outboxes::OutboxSettings,
     password::Password,
@@ -37,31 +39,10 @@ use crate::model::{
     Limits, Name, OWN_SYSTEM, expectation, is_system_event,
     network::IpRanges,
     subscription::{Address, Patch},
-    text,
 };
 
 const DEFAULT_TOPIC: &str = "messages";
 const SYSTEM_TOPIC: &str = "system";
-
-/// A mistake in a file that an operator wrote.
-#[derive(Clone, Debug, PartialEq, thiserror::Error)]
-#[error("{}: {problem}", file.display())]
-pub struct FileError {
-    pub file: PathBuf,
-    pub problem: String,
-}
-
-impl FileError {
-    pub fn new(file: &Path, problem: impl ToString) -> Self {
-        Self { file: file.to_owned(), problem: problem.to_string() }
-    }
-}
-
-pub fn read_text(file: &Path) -> Result<String, FileError> {
-    let bytes =
-        std::fs::read(file).map_err(|error| FileError::new(file, format!("cannot be read: {error}")))?;
-    Ok(text::decode(&bytes).map_err(|error| FileError::new(file, error))?.into_owned())
-}
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]

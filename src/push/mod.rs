@@ -2,6 +2,7 @@
 //!
 //! Two gateways may push one subscription for a moment; the journal's locks make that harmless.
 
+mod authorization;
 mod azure;
 mod bearer;
 mod export;

@@ -43,6 +43,16 @@ enum Blame {
     Either,
 }
 
+/// Starts and stops the pushers, and holds what they share.
+pub struct Pushers {
+    pub gateway: Arc<Gateway>,
+    pub broker: Arc<Broker>,
+    pub store: Arc<Store>,
+    pub sender: Sender,
+    /// Where an endpoint can reach this gateway.
+    pub base_url: String,
+}
+
 pub struct Pusher {
     pub shared: Arc<Pushers>,
     pub id: SubscriptionId,
@@ -329,14 +339,4 @@ impl Pusher {
             }
         }
     }
-}
-
-/// Starts and stops the pushers, and holds what they share.
-pub struct Pushers {
-    pub gateway: Arc<Gateway>,
-    pub broker: Arc<Broker>,
-    pub store: Arc<Store>,
-    pub sender: Sender,
-    /// Where an endpoint can reach this gateway.
-    pub base_url: String,
 }

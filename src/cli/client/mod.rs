@@ -9,22 +9,23 @@ pub mod publish;
 pub mod receive;
 pub mod scheduled;
 pub mod subscriptions;
+mod table;
 pub mod trace;
 mod worker;
-
-use std::io::Write;
 
 use anyhow::Result;
 use reqwest::{Method, RequestBuilder, Response};
 use serde_json::Value;
 use url::Url;
 
-use super::{Exit, Options, output};
+use super::{Exit, Options};
 use crate::{
     gateway::Sources,
     model::{Name, OWN_SYSTEM, TypePattern, network::is_secure},
     policy::{Action, Target, systems_that_may},
 };
+
+pub use self::table::{cell, print_table, printable};
 
 #[derive(clap::Args)]
 pub struct Connection {
@@ -171,26 +172,4 @@ pub async fn send_placing_violations(
     let message = problem["error"].as_str().map_or(format!("the gateway answered {status}"), printable)
         + &violations.collect::<String>();
     Err(anyhow::Error::msg(message).context(exit))
-}
-
-/// Other people's text must not be able to steer the terminal.
-pub fn printable(text: &str) -> String {
-    text.replace(char::is_control, " ")
-}
-
-pub fn cell(value: &Value) -> String {
-    value.as_str().map_or_else(|| if value.is_null() { "-".into() } else { value.to_string() }, printable)
-}
-
-/// `columns` pairs each heading with its key.
-pub fn print_table(rows: &Value, columns: &[(&str, &str)], empty: &str) -> Result<()> {
-    let Some(rows) = rows.as_array().filter(|rows| !rows.is_empty()) else {
-        return Ok(say!("{empty}")?);
-    };
-    let mut table = tabwriter::TabWriter::new(Vec::new());
-    writeln!(table, "{}", columns.iter().map(|(heading, _)| *heading).collect::<Vec<_>>().join("\t"))?;
-    for row in rows {
-        writeln!(table, "{}", columns.iter().map(|(_, key)| cell(&row[key])).collect::<Vec<_>>().join("\t"))?;
-    }
-    Ok(output::print(table.into_inner()?)?)
 }

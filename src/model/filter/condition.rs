@@ -9,6 +9,8 @@ use crate::model::{
     json::{self, Node, compare_numbers as compare},
 };
 
+const MAX_TEXT_LENGTH: usize = 512;
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct AdvancedFilter {
@@ -229,8 +231,6 @@ fn only<'a>(values: &[&'a Value]) -> Option<&'a Value> {
 fn each<T>(values: &[&Value], convert: impl Fn(&Value) -> Option<T>) -> Option<Vec<T>> {
     values.iter().map(|value| convert(value)).collect::<Option<Vec<T>>>().filter(|all| !all.is_empty())
 }
-
-const MAX_TEXT_LENGTH: usize = 512;
 
 /// Upper case, because lower-casing a Greek sigma depends on where the text is cut.
 pub fn fold_case(text: &str) -> String {

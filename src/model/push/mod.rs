@@ -20,6 +20,8 @@ use super::{
     limits::within,
 };
 
+/// Stands for a secret in a listing.
+pub const HIDDEN: &str = "…";
 const MAX_HEADERS: usize = 10;
 const MAX_HEADER_BYTES: usize = 4096;
 const RESERVED_PREFIXES: [&str; 5] = ["aeg-", "webhook-", "content-", "x-messagingapi-", "proxy-"];
@@ -276,5 +278,3 @@ fn check_header(name: &str, value: &Property) -> Result<(), String> {
         Property::Static(_) => Ok(()),
     }
 }
-
-pub const HIDDEN: &str = "…";
