@@ -5,6 +5,17 @@ use std::process::Stdio;
 use crate::support::{dev::Dev, process::Process, *};
 
 #[tokio::test]
+async fn a_long_array_on_one_line_is_published_once_under_a_key() {
+    let dev = Dev::start().await;
+    dev.write_lines(&[(0..2500).map(|id| invoice(&id.to_string())).collect()]);
+    dev.run("subscribe TYPE", 0);
+    for _ in 0..2 {
+        assert_eq!(dev.run("publish TYPE input --idempotency-key import", 0), "Published 2500 messages.\n");
+    }
+    assert_eq!(dev.json("subscriptions")[0]["backlog"], 2500);
+}
+
+#[tokio::test]
 async fn json_lines_go_in_and_come_out() {
     let dev = Dev::start().await;
     let lines = dev.write_lines(&(0..1500).map(|id| invoice(&id.to_string())).collect::<Vec<_>>());

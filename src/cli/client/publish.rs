@@ -63,7 +63,10 @@ pub async fn run(options: &Options, arguments: &Arguments) -> Result<()> {
                 messages.len()
             )
         };
-        let published = publish(&client, arguments, batch).await;
+        // An array may have many batches on one line.
+        let shares_line = ids.len().checked_sub(1).is_some_and(|before| messages[before].0 == *first_line);
+        let start = if shares_line { format!("{first_line}:{}", ids.len()) } else { first_line.to_string() };
+        let published = publish(&client, arguments, batch, &start).await;
         ids.extend(if messages.len() > 1 { published.with_context(stopped) } else { published }?);
         progress.inc(batch.len() as u64);
     }
@@ -83,14 +86,20 @@ async fn fetch_schema(client: &Client, message_type: &str) -> Option<Schema> {
     Schema::from_json(types.pointer_mut("/0/schema")?.take())
 }
 
-async fn publish(client: &Client, arguments: &Arguments, batch: &[(usize, &str)]) -> Result<Vec<Value>> {
+/// `start` tells the batch from the others of its input.
+async fn publish(
+    client: &Client,
+    arguments: &Arguments,
+    batch: &[(usize, &str)],
+    start: &str,
+) -> Result<Vec<Value>> {
     let texts: Vec<_> = batch.iter().map(|(_, text)| *text).collect();
     let (call, body) = if let [only] = texts[..] {
         ("publish", only.into())
     } else {
         ("publish-batch", format!("[{}]", texts.join(",")))
     };
-    let key = arguments.idempotency_key.as_ref().map(|key| format!("{key}:{}", batch[0].0));
+    let key = arguments.idempotency_key.as_ref().map(|key| format!("{key}:{start}"));
     let headers = [
         ("idempotency-key", &key),
         ("x-messagingapi-orderingkey", &arguments.ordering_key),
