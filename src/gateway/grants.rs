@@ -56,9 +56,7 @@ impl Grants {
     /// Puts in force what has been approved, on whichever gateway.
     pub async fn follow(&self) -> store::Result<()> {
         let _following = self.following.lock().await;
-        self.catalog.set_grants(
-            self.store.access_requests(Requests { only_in_force: true, ..Requests::default() }).await?,
-        );
+        self.catalog.set_grants(self.store.access_requests(Requests::in_force()).await?);
         Ok(())
     }
 
@@ -122,7 +120,7 @@ impl Grants {
             )));
         }
         let has = |action| policy::check(&asking, action, Target::Type(&name)).is_ok();
-        let own = Requests { concerning: Some((vec![&system], Vec::new())), only_in_force: true, id: None };
+        let own = Requests { concerning: Some((vec![&system], Vec::new())), ..Requests::in_force() };
         let is_renewal = self
             .store
             .access_requests(own)

@@ -19,6 +19,12 @@ pub struct Requests<'a> {
     pub only_in_force: bool,
 }
 
+impl Requests<'_> {
+    pub fn in_force() -> Self {
+        Self { only_in_force: true, ..Self::default() }
+    }
+}
+
 impl Store {
     /// `None` if one is open.
     pub async fn request_access(

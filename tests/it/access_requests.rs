@@ -38,6 +38,8 @@ async fn an_approval_acts_as_the_role_on_every_gateway_until_it_is_revoked() {
     until("it may subscribe", async || new.post("subscribe", json!({})).await.status == 201).await;
     shop.publish(placed(1, "C-1")).await;
     assert!(!new.get("receive").await.is(200).text.contains("secret-"));
+    let (_, report) = world.doctor(&world.database.url).await;
+    assert!(!report.contains("delivers nothing"), "{report}");
     new.post("publish", placed(2, "C-1")).await.is(403);
     world.client("new", CANCELLED).post("subscribe", json!({})).await.is(403);
 

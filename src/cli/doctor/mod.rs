@@ -4,6 +4,7 @@ mod outboxes;
 mod report;
 mod stored;
 
+use crate::model::is_system_event;
 use anyhow::{Result, ensure};
 
 use self::report::Report;
@@ -51,7 +52,8 @@ fn check_files(report: &mut Report, config: &Config) {
     let contracts = Sources::read(config).contracts(config);
     let contracts = report.unless_failed("schemas", contracts);
     if let Some(contracts) = &contracts {
-        report.ok("schemas", format!("{} message types", contracts.types().count()));
+        let own = contracts.types().filter(|each| !is_system_event(&each.name));
+        report.ok("schemas", format!("{} message types", own.count()));
     }
     let rbac = Sources::read(config).rbac(config);
     let Some((rbac, contracts)) = report.unless_failed("rbac.json", rbac).zip(contracts) else { return };

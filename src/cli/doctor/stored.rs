@@ -1,6 +1,7 @@
 //! Where the database and the files disagree.
 
 use super::Report;
+use crate::store::Requests;
 use crate::{
     broker::unreadable_cause,
     config::Config,
@@ -89,7 +90,8 @@ async fn check_subscriptions(
         return Ok(());
     };
     let (contracts, now) = (&files.folder.contracts, chrono::Utc::now().into());
-    let entitlements = Entitlements { config, rbac: &files.rbac, contracts };
+    let grants = store.access_requests(Requests::in_force()).await?;
+    let entitlements = Entitlements { config, rbac: &files.rbac.with_grants(&grants), contracts };
     for Listed { address, settings, .. } in store.subscriptions(Listing::All).await? {
         let Some(stored) = topics.iter().find(|topic| topic.name == address.topic) else { continue };
         let settings = Settings::salvage(&settings.unwrap_or_default());
