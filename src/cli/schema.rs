@@ -1,3 +1,4 @@
+use crate::model::covers;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
@@ -97,8 +98,8 @@ async fn check(options: &Options, arguments: &Arguments) -> Result<()> {
         let changed = old.types().filter(|old| new.get(&old.name).is_none_or(|new| new.digest != old.digest));
         for before in changed {
             let name = &before.name;
-            let subscribers =
-                listed.as_array().into_iter().flatten().filter(|each| each["messageType"] == **name);
+            let takes_it = |each: &&Value| each["messageType"].as_str().is_some_and(|own| covers(own, name));
+            let subscribers = listed.as_array().into_iter().flatten().filter(takes_it);
             let subscribers: Vec<_> = subscribers
                 .map(|each| format!("{}/{}", cell(&each["system"]), cell(&each["name"])))
                 .collect();
@@ -152,6 +153,12 @@ fn names(listed: &Value) -> String {
 
 /// How many were tried, and the ids of those that the new schema refuses.
 async fn try_retained(client: &Client, contract: &MessageType, most: usize) -> Result<(usize, Vec<String>)> {
+    // The gateway may withhold personal properties, which must not count as missing.
+    let promised = contract.promised().map(|schema| {
+        MessageType::recorded(contract.name.clone(), contract.topic.clone(), &schema.to_json().to_string())
+    });
+    let promised = promised.transpose().map_err(anyhow::Error::msg)?;
+    let contract = promised.as_ref().unwrap_or(contract);
     let mut tried = 0;
     let mut failing = Vec::new();
     let mut before = Position::END;

@@ -173,6 +173,7 @@ fn references_are_followed() {
 async fn pointed_at_a_gateway_it_names_subscribers_and_tries_retained_messages() {
     let world = World::new().await;
     let app = world.subscriber(json!({})).await;
+    world.client("system1", "any.*").subscribe(json!({})).await;
     app.publish(note("lacking")).await;
     app.publish(json!({ "a": 1 })).await;
     world.write("old/any.v1.json", "{}");
@@ -181,9 +182,31 @@ async fn pointed_at_a_gateway_it_names_subscribers_and_tries_retained_messages()
     command.args(["schema", "check", "old", "new", "--url", &world.gateway.url]);
     let said =
         process::Process::refusal(command.env("POSTERN_TOKEN", world.issuer.token("subject-root"))).await;
-    for part in ["/a: it is now required (breaks publishers)", "app/default", "1 of 2", "such as lacking"] {
+    for part in [
+        "/a: it is now required (breaks publishers)",
+        "app/default, system1/default",
+        "1 of 2",
+        "such as lacking",
+    ] {
         assert!(said.contains(part), "{said}");
     }
+}
+
+#[tokio::test]
+async fn a_personal_property_that_is_withheld_from_the_check_is_not_missed() {
+    let site = Site::new("").await;
+    let mut schema = object(json!({ "name": { "type": "string", "x-personal": true } }), &["name"]);
+    site.write("schemas/any.v1.json", schema.to_string());
+    site.write("old/any.v1.json", schema.to_string());
+    schema["properties"]["more"] = json!({});
+    site.write("new/any.v1.json", schema.to_string());
+    let world = site.start().await;
+    world.client("app", ANY).publish(json!({ "name": "secret" })).await;
+    let mut command = postern(&world.folder);
+    command.args(["schema", "check", "old", "new", "--url", &world.gateway.url]);
+    let output = command.env("POSTERN_TOKEN", world.issuer.token("subject-root")).output().unwrap();
+    let said = String::from_utf8_lossy(&output.stdout);
+    assert!(output.status.success() && said.contains("0 of 1 retained"), "{said}");
 }
 
 #[tokio::test]
