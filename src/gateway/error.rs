@@ -66,6 +66,11 @@ impl Error {
         )
     }
 
+    /// For a task that has panicked.
+    pub fn failed_halfway() -> Self {
+        Self::new(Code::Internal, "Postern failed halfway; its log has the cause.")
+    }
+
     pub fn retired(message_type: &str) -> Self {
         let advice = "it takes no new messages or subscriptions, and those that it has can be drained";
         Self::new(Code::TypeRetired, format!("The type {message_type} is retired: {advice}."))

@@ -4,7 +4,7 @@ use std::{convert::Infallible, panic::AssertUnwindSafe, sync::Arc};
 
 use axum::{
     Router,
-    body::Body,
+    body::{Body, to_bytes},
     extract::Request,
     http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Version, header},
     response::{IntoResponse, Response},
@@ -12,8 +12,17 @@ use axum::{
 use futures_util::FutureExt;
 use tower::ServiceExt;
 
-use super::{credentials::bearer_token, error::Logged, request::Peer, unread::Skippable};
-use crate::gateway::{Code, Error, Gateway};
+use super::{
+    body::{self, Counted},
+    credentials::bearer_token,
+    error::Logged,
+    request::Peer,
+    unread::Skippable,
+};
+use crate::{
+    gateway::{Code, Error, Gateway},
+    model::Name,
+};
 
 const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
 const MAX_REQUEST_ID_BYTES: usize = 128;
@@ -48,9 +57,16 @@ impl Answerer {
             let advice = "Postern failed on this request; its log has the cause under the x-request-id.";
             Error::new(Code::Internal, advice).into_response()
         });
+        // Only what has changed nothing may still be refused.
+        if method == Method::GET
+            && body::is_large(response.body())
+            && response.extensions().get::<Counted>().is_none()
+        {
+            response = Box::pin(self.hold(response, uri.path(), &authorization)).await.into_response();
+        }
         self.log(&id, &method, uri.path(), &response);
         if let Some(refusal) = response.extensions().get() {
-            self.count(refusal, uri.path(), authorization);
+            self.count(refusal, uri.path(), &authorization);
         }
         let may_be_unread = response.status() >= StatusCode::BAD_REQUEST && !is_skippable;
         if is_http_1
@@ -76,13 +92,37 @@ impl Answerer {
         router.clone().oneshot(request).await.into_response()
     }
 
+    /// Callers that are no system share an account for each kind of route.
+    async fn hold(
+        &self,
+        response: Response,
+        path: &str,
+        authorization: &Option<HeaderValue>,
+    ) -> Result<Response, Error> {
+        let shared = || Name::trusted(&format!("{}:", self.steps(path).next().unwrap_or_default()));
+        let mut memory =
+            self.gateway.memory.reserve_nothing(&self.system(authorization).unwrap_or_else(shared));
+        let (head, text) = response.into_parts();
+        let text = to_bytes(text, usize::MAX).await.map_err(|_| Error::failed_halfway())?;
+        if !memory.grow(text.len()) {
+            return Err(Error::out_of_memory());
+        }
+        Ok(Response::from_parts(head, body::holding(text, memory)))
+    }
+
+    fn system(&self, authorization: &Option<HeaderValue>) -> Option<Name> {
+        let headers = HeaderMap::from_iter(authorization.clone().map(|value| (header::AUTHORIZATION, value)));
+        self.gateway.entrance.system_behind(bearer_token(&headers).ok()?, self.peer.address)
+    }
+
+    fn steps<'a>(&self, path: &'a str) -> impl Iterator<Item = &'a str> {
+        path.strip_prefix(&self.gateway.config.base_path).unwrap_or_default().split(['/', ':']).skip(1)
+    }
+
     /// Only names from the operator's files become labels.
-    fn count(&self, Logged { code, limit, .. }: &Logged, path: &str, authorization: Option<HeaderValue>) {
-        let Gateway { config, catalog, entrance, metrics, .. } = &*self.gateway;
-        let headers = HeaderMap::from_iter(authorization.map(|value| (header::AUTHORIZATION, value)));
-        let system =
-            bearer_token(&headers).ok().and_then(|token| entrance.system_behind(token, self.peer.address));
-        let mut steps = path.strip_prefix(&config.base_path).unwrap_or_default().split(['/', ':']).skip(1);
+    fn count(&self, Logged { code, limit, .. }: &Logged, path: &str, authorization: &Option<HeaderValue>) {
+        let Gateway { config, catalog, metrics, .. } = &*self.gateway;
+        let (system, mut steps) = (self.system(authorization), self.steps(path));
         let stream = match (steps.next(), steps.next()) {
             (Some("message"), Some(name)) => catalog.contracts().get(name).map(|each| each.name.clone()),
             (Some("topics"), Some(name)) => config.topic(name).map(|(name, _)| name.clone()),

@@ -20,6 +20,7 @@ const CONTROL_BYTES: usize = 256 * 1024;
 const BYTES_PER_TOKEN: usize = 64;
 const GLIMPSE_BYTES: usize = 32 * 1024;
 const GLIMPSE_TIME: Duration = Duration::from_millis(50);
+const LARGE_ANSWER_BYTES: u64 = 16 * 1024;
 const INFLATE_STEP: u64 = 256 * 1024;
 
 #[derive(Clone, Copy)]
@@ -149,15 +150,24 @@ fn is_gzip(headers: &HeaderMap) -> Result<bool> {
 }
 
 /// An answer that keeps its share of memory for as long as the client takes to read it.
-pub fn holding(text: String, memory: Reservation) -> Body {
-    struct Held {
-        text: String,
+pub fn holding(text: impl AsRef<[u8]> + Send + 'static, memory: Reservation) -> Body {
+    struct Held<Text> {
+        text: Text,
         _memory: Reservation,
     }
-    impl AsRef<[u8]> for Held {
+    impl<Text: AsRef<[u8]>> AsRef<[u8]> for Held<Text> {
         fn as_ref(&self) -> &[u8] {
-            self.text.as_bytes()
+            self.text.as_ref()
         }
     }
     Bytes::from_owner(Held { text, _memory: memory }).into()
+}
+
+/// Marks a large answer that has its share of memory already, or needs none.
+#[derive(Clone)]
+pub struct Counted;
+
+/// A socket may not take it at once, so that it stays in memory while its client reads.
+pub fn is_large(body: &Body) -> bool {
+    body.size_hint().lower() > LARGE_ANSWER_BYTES
 }

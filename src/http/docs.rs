@@ -1,5 +1,7 @@
 //! Swagger UI at `/docs` from files inside the binary.
 
+use super::body::Counted;
+use axum::Extension;
 use std::sync::Arc;
 
 use axum::{
@@ -32,5 +34,5 @@ async fn asset(
     });
     let found = file.and_then(|file| utoipa_swagger_ui::serve(&file, Arc::default()).ok()?);
     let found = found.ok_or_else(|| Error::new(Code::NotFound, "There is no such file."))?;
-    Ok(([(header::CONTENT_TYPE, found.content_type)], found.bytes).into_response())
+    Ok(([(header::CONTENT_TYPE, found.content_type)], Extension(Counted), found.bytes).into_response())
 }

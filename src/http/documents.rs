@@ -6,7 +6,7 @@ use axum::{Router, extract::State, http::header, response::IntoResponse, routing
 use serde_json::json;
 use url::Url;
 
-use super::{body, credentials::bearer_token, request::Incoming, typed};
+use super::{credentials::bearer_token, request::Incoming, typed};
 use crate::{
     contracts::documents::{Showing, Shown, asyncapi, connector, openapi},
     gateway::{Code, Error, Gateway, Result},
@@ -47,7 +47,7 @@ async fn serve(
     let wanted = request.query().text("types")?.map(patterns).transpose()?.unwrap_or_default();
     let (account, workers) =
         (caller.as_ref().map_or_else(|| Name::trusted("public:"), Caller::account), gateway.workers.clone());
-    let mut memory = gateway.memory.reserve_nothing(&account);
+
     let write = move |_| {
         let showing = gateway.catalog.shown(caller.as_ref(), &wanted);
         if let Some(idle) = wanted
@@ -61,11 +61,7 @@ async fn serve(
         }
         writer(&gateway, caller.as_ref(), &showing, &base_url)
     };
-    let document = workers.run(&account, write).await?;
-    if !memory.grow(document.len()) {
-        return Err(Error::out_of_memory());
-    }
-    Ok(([(header::CONTENT_TYPE, "application/json")], body::holding(document, memory)))
+    Ok(([(header::CONTENT_TYPE, "application/json")], workers.run(&account, write).await?))
 }
 
 fn patterns(listed: &str) -> Result<Vec<TypePattern>> {

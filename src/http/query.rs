@@ -7,6 +7,9 @@ use crate::{
     model::text::excerpt,
 };
 
+/// What API Management adds to a call.
+pub const PROXY_KEY: &str = "subscription-key";
+
 /// Names match in any letter case, and an empty value counts as none.
 pub struct Query<'a> {
     pairs: Vec<(Cow<'a, str>, Cow<'a, str>)>,
@@ -40,12 +43,12 @@ impl<'a> Query<'a> {
 
     /// For a call that destroys: what it would ignore, or take as absent, may have been meant to narrow it.
     pub fn allow_only(&self, known: &[&str]) -> Result<()> {
-        for (name, value) in &self.pairs {
+        for (name, value) in self.pairs.iter().filter(|(name, _)| !name.eq_ignore_ascii_case(PROXY_KEY)) {
             if !known.iter().any(|known| known.eq_ignore_ascii_case(name)) {
-                let name = excerpt(name, 40);
+                let (name, known) =
+                    (excerpt(name, 40), if known.is_empty() { "none".into() } else { known.join(", ") });
                 return Err(Error::invalid(format!(
-                    "This call has no parameter {name:?}; it takes {}.",
-                    known.join(", ")
+                    "This call has no parameter {name:?}; it takes {known}."
                 )));
             }
             if value.is_empty() {
@@ -65,10 +68,11 @@ impl<'a> Query<'a> {
     }
 
     pub fn parsed<T: FromStr<Err: Display>>(&self, name: &str) -> Result<Option<T>> {
-        self.text(name)?
-            .map(str::parse)
-            .transpose()
-            .map_err(|error| Error::invalid(format!("{name}: {error}.")))
+        let parse = |text: &str| {
+            let hint = if text.contains(' ') { " In a URL, write + as %2B." } else { "" };
+            text.parse().map_err(|error| Error::invalid(format!("{name}: {error}.{hint}")))
+        };
+        self.text(name)?.map(parse).transpose()
     }
 
     pub fn number(&self, name: &str) -> Result<Option<u32>> {

@@ -62,7 +62,7 @@ async fn validate(State(gateway): State<Arc<Gateway>>, request: Incoming) -> Res
 }
 
 async fn rotate_keys(call: Call) -> Result<()> {
-    call.query().allow_only(&["revoke", "subscription-key"])?;
+    call.query().allow_only(&["revoke"])?;
     call.gateway.manager.rotate_keys(&call.caller, call.query().flag("revoke")?).await
 }
 

@@ -8,9 +8,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 pub struct Timestamp(pub i64);
 
 #[derive(Debug, thiserror::Error)]
-#[error(
-    "a time needs a date, a time of day and a zone, as in 2030-01-02T15:04:05Z (in a URL, write + as %2B)"
-)]
+#[error("a time needs a date, a time of day and a zone, as in 2030-01-02T15:04:05Z")]
 pub struct InvalidTime;
 
 /// Java leaves out the seconds of a whole minute, as ISO 8601 allows.

@@ -98,3 +98,18 @@ async fn a_client_that_stops_reading_holds_neither_memory_nor_its_connection() {
     _ = stalled.read_to_end(&mut partial).await;
     assert!(partial.len() < 16_000_000);
 }
+
+#[tokio::test]
+async fn a_listing_that_is_not_read_counts_against_its_own_system() {
+    let world = World::with("[limits]\npending_bytes = 33554432").await;
+    let client = world.subscriber(json!({})).await;
+    for _ in 0..12 {
+        client.publish(json!("x".repeat(1_000_000))).await;
+    }
+    let stalled = open(&world, "app", &format!("GET /message/{ANY}/retained"), "\r\n").await;
+    stalled.peek(&mut [0]).await.unwrap();
+    client.get("retained").await.refuses(429, "overloaded", "limits.pending_bytes");
+    world.client("system1", ANY).get("retained?limit=2").await.is(200);
+    drop(stalled);
+    until("the memory is free", async || client.get("retained").await.status == 200).await;
+}

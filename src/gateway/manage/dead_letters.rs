@@ -4,7 +4,7 @@ use super::subscriptions::Manager;
 use crate::{
     gateway::{
         access::Named,
-        error::{Code, Error, Result},
+        error::{Error, Result},
         exit::Disclosed,
     },
     model::{
@@ -111,9 +111,7 @@ impl Manager {
         if is_dry_run {
             return act.await;
         }
-        tokio::spawn(act).await.unwrap_or_else(|_| {
-            Err(Error::new(Code::Internal, "Postern failed halfway; its log has the cause."))
-        })
+        tokio::spawn(act).await.unwrap_or_else(|_| Err(Error::failed_halfway()))
     }
 
     /// The ids and subjects of the first that match, as anyone may see them.

@@ -81,9 +81,7 @@ where
     get(page).post(async move |visit: Visit| {
         // In a task, since a second click abandons the first request.
         let acted = tokio::spawn(act_once(visit.clone(), act)).await;
-        match acted.unwrap_or_else(|_| {
-            Err(Error::new(Code::Internal, "Postern failed halfway; its log has the cause.").into())
-        }) {
+        match acted.unwrap_or_else(|_| Err(Error::failed_halfway().into())) {
             Ok(Step::Done(Receipt { next, .. })) => {
                 Redirect::to(&with_query(next, [(DONE, visit.field(NONCE))].into_iter())).into_response()
             }

@@ -11,8 +11,8 @@ use utoipa::ToSchema;
 
 use super::addressed::step;
 use crate::{
-    gateway::{Error, Offer, Result},
-    http::{body, request::Call},
+    gateway::{Offer, Result},
+    http::request::Call,
     model::{
         Timestamp,
         access::{AccessRequest, Decision},
@@ -101,12 +101,7 @@ pub async fn catalog(call: Call) -> Result<impl IntoResponse> {
             .join(",")
         )
     };
-    let (text, mut memory) =
-        (call.gateway.workers.run(&account, write).await, call.gateway.memory.reserve_nothing(&account));
-    if !memory.grow(text.len()) {
-        return Err(Error::out_of_memory());
-    }
-    Ok(([(header::CONTENT_TYPE, "application/json")], body::holding(text, memory)))
+    Ok(([(header::CONTENT_TYPE, "application/json")], call.gateway.workers.run(&account, write).await))
 }
 
 /// Ask a type's owner for leave to subscribe
@@ -157,6 +152,6 @@ pub async fn revoke(call: Call) -> Result<Json<AccessRequest>> {
 
 /// An `expiresAt` in the query would otherwise be an approval for good.
 async fn decide(call: &Call, decision: Decision) -> Result<Json<AccessRequest>> {
-    call.query().allow_only(&["subscription-key"])?;
+    call.query().allow_only(&[])?;
     Ok(Json(call.gateway.grants.decide(&call.caller, &step(call, 1), decision).await?))
 }

@@ -1,5 +1,6 @@
 //! What the typed calls have in common: how a request names its type and its subscription.
 
+use crate::http::query::PROXY_KEY;
 use std::borrow::Cow;
 
 use axum::http::{HeaderName, HeaderValue};
@@ -51,7 +52,7 @@ impl<'a> Addressed<'a> {
             None => &["subscription", "system"],
         };
         let target = self.target()?;
-        self.query.allow_only(&[own, naming, &["subscription-key"]].concat()).map(|()| target)
+        self.query.allow_only(&[own, naming].concat()).map(|()| target)
     }
 
     pub fn target(&self) -> Result<Named<'_>> {
@@ -74,12 +75,11 @@ impl<'a> Addressed<'a> {
 }
 
 /// Ignoring such a parameter would act on the default subscription instead. Others are ignored, since
-/// proxies add their own, as API Management does with `subscription-key`.
+/// proxies add their own.
 fn looks_mistyped(parameter: &str) -> bool {
     let is = |known: &str| parameter.eq_ignore_ascii_case(known);
     is("name")
-        || parameter.starts_with(['s', 'S'])
-            && !["subscription", "system", "subscription-key"].into_iter().any(is)
+        || parameter.starts_with(['s', 'S']) && !["subscription", "system", PROXY_KEY].into_iter().any(is)
 }
 
 pub fn header_value(text: &str) -> HeaderValue {

@@ -61,7 +61,7 @@ pub struct Erasure {
 )]
 pub async fn request(call: Call) -> Result<(StatusCode, Json<AcceptedErasure>)> {
     let query = call.query();
-    query.allow_only(&["dryRun", "subscription-key"])?;
+    query.allow_only(&["dryRun"])?;
     let ErasureRequest { data_subject, r#type, ids, dry_run } = call.json().await?;
     let subject = data_subject.as_ref().map(label).transpose()?;
     let ids = ids.map(|ids| ids.iter().map(label).collect()).transpose()?;

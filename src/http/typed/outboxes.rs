@@ -86,7 +86,7 @@ pub async fn discard(call: Call) -> Result<Json<Discarded>> {
 }
 
 async fn mend(call: &Call, discards: bool) -> Result<u64> {
-    call.query().allow_only(&["subscription-key"])?;
+    call.query().allow_only(&[])?;
     let ids = call.json::<DeadLetterSelection>().await?.ids()?;
     call.gateway.outboxes.mend(&call.caller, &step(call, 1), ids.as_deref(), discards).await
 }

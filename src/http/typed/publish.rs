@@ -59,7 +59,7 @@ pub async fn publish_batch(call: Call) -> Result<Response> {
     responses((status = 200, description = "How many of the caller's had this id.", body = Cancelled)))]
 pub async fn cancel(call: Call) -> Result<Json<Cancelled>> {
     let query = call.query();
-    query.allow_only(&["system", "subscription-key"])?;
+    query.allow_only(&["system"])?;
     let cancelled = call
         .gateway
         .manager

@@ -282,6 +282,9 @@ fn wants_envelope(headers: &HeaderMap) -> bool {
 
 fn found(deprecation: Option<Deprecation>, content_type: &'static str, body: Body) -> Response {
     let mut response = Response::new(body);
+    if body::is_large(response.body()) {
+        response.extensions_mut().insert(body::Counted);
+    }
     *response.headers_mut() = HeaderMap::with_capacity(12);
     response.headers_mut().extend([
         (header::CONTENT_TYPE, HeaderValue::from_static(content_type)),
