@@ -115,7 +115,7 @@ impl Store {
     /// Adds these types to those whose file a gateway lacks. Returns all that were there before, and since when.
     pub async fn missing_files(&self, lacked: &[&str]) -> Result<Vec<(Name, Timestamp)>> {
         let query = sqlx::query(
-            "WITH added AS (INSERT INTO postern.missing_files SELECT unnest($1::text[]) ON CONFLICT DO NOTHING)
+            "WITH added AS (INSERT INTO postern.missing_files SELECT unnest($1::text[]) ON CONFLICT (type) DO NOTHING)
              SELECT * FROM postern.missing_files",
         );
         Ok(self

@@ -4,7 +4,7 @@
 CREATE FUNCTION postern.announce(of_type text, event_id text, data json) RETURNS void LANGUAGE sql AS $$
     INSERT INTO postern.outbox (type, event_id, data)
     SELECT of_type, coalesce(event_id, gen_random_uuid()::text), data
-    WHERE EXISTS (SELECT FROM postern.subscriptions s WHERE postern.covers(s.type, of_type) AND s.settings IS NOT NULL)
+    WHERE postern.be_restored('postern.outbox') AND EXISTS (SELECT FROM postern.subscriptions s WHERE postern.covers(s.type, of_type) AND s.settings IS NOT NULL)
 $$;
 
 -- Subscriptions to system events cause none themselves, so that they cannot loop.
