@@ -55,7 +55,13 @@ impl<'a> Message<'a> {
 
     /// Any attribute but `id` and `type`, as text.
     pub fn attribute(self, name: &str) -> Option<String> {
-        let attributes = json::parse(self.attributes).ok()?;
-        Some(json::scalar_text(json::member(attributes.root(), name)?)?.into_owned())
+        let mut cursor = json::Cursor::new(self.attributes.strip_prefix('{')?);
+        while cursor.has_member() {
+            let (key, value) = (cursor.skip(), cursor.skip());
+            if key.trim_matches('"') == name {
+                return Some(json::Cursor::new(value).string().unwrap_or(value.into()).into());
+            }
+        }
+        None
     }
 }

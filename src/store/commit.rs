@@ -19,6 +19,9 @@ use crate::model::{
 /// From this size on, runs are written before their topic is locked, and only given their place under the lock.
 const STAGED_BYTES: usize = 512 * 1024;
 
+/// They are sent once, for the check and for remembering them.
+const KEYS: &str = "key_topics, keys, fingerprints, key_ids, are_fences, key_seconds";
+
 type Statement = QueryBuilder<Postgres>;
 
 /// Appends `start`, then each value as a parameter after a comma, and a closing parenthesis.
@@ -52,7 +55,8 @@ impl Encode<'_, Postgres> for Joined<'_> {
 
 impl Commit {
     pub(super) fn statement(&self) -> Statement {
-        let mut statement = Statement::new("SELECT *");
+        let mut statement =
+            Statement::new(if self.needs_checks() { "SELECT c.*, v.*" } else { "SELECT v.*" });
         self.add_log_effects(&mut statement);
         self.entries.iter().for_each(|proposal| self.add_effects(&mut statement, proposal));
         statement.push(" FROM (SELECT ").push_bind(self.incarnation.0).push(" AS incarnation) i, ");
@@ -62,6 +66,7 @@ impl Commit {
         } else {
             self.add_commit(&mut statement, "postern.commit(incarnation, NULL");
         }
+        statement.push(" v");
         statement
     }
 
@@ -107,14 +112,22 @@ impl Commit {
 
     fn add_checks(&self, statement: &mut Statement) {
         let (key_topics, keys) = self.by_topic(|log| &log.keys);
+        call!(
+            statement,
+            "(SELECT true",
+            key_topics,
+            column(&keys, |key| key.key),
+            column(&keys, |key| &*key.fingerprint),
+            column(&keys, |key| &*key.ids),
+            column(&keys, |key| key.is_fence),
+            i64::from(self.key_seconds),
+        );
+        statement.push(format_args!(" k (_, {KEYS}), postern.check_runs(incarnation, "));
+        statement.push_bind(column(&self.logs, |log| log.topic.0));
         let (due_topics, due) = self.by_topic(|log| &log.due);
         call!(
             statement,
-            "postern.check_runs(incarnation",
-            column(&self.logs, |log| log.topic.0),
-            key_topics,
-            column(&keys, |key| key.key),
-            column(&keys, |key| key.is_fence),
+            format_args!(", {KEYS}"),
             due_topics,
             // After a restore, the same place and id may be another row.
             column(&due, |row| (row.incarnation == self.incarnation).then_some(row.id)),
@@ -124,18 +137,8 @@ impl Commit {
     }
 
     fn add_log_effects(&self, statement: &mut Statement) {
-        let (topics, keys) = self.by_topic(|log| &log.keys);
-        if !keys.is_empty() {
-            call!(
-                statement,
-                ", postern.remember_keys(landed",
-                topics,
-                column(&keys, |key| key.key),
-                column(&keys, |key| &*key.fingerprint),
-                column(&keys, |key| &*key.ids),
-                column(&keys, |key| key.is_fence),
-                i64::from(self.key_seconds),
-            );
+        if self.logs.iter().any(|log| !log.keys.is_empty()) {
+            statement.push(format_args!(", postern.remember_keys(landed, are_added, {KEYS})"));
         }
         let (topics, runs) = self.by_topic(|log| &log.scheduled);
         if !runs.is_empty() {

@@ -49,6 +49,20 @@ async fn a_type_can_drop_repeats_of_publisher_source_and_id() {
 }
 
 #[tokio::test]
+async fn the_keys_of_a_commit_that_is_refused_for_another_cause_stay_free() {
+    let world = World::new().await;
+    let client = world.subscriber(json!({})).await;
+    let home = "UPDATE postern.message_types SET topic_id = (SELECT id FROM postern.topics WHERE name = '{}') WHERE name = 'any.v1'";
+    let taken = "INSERT INTO postern.scheduled (topic_id, size, deliver_at, type, envelopes, bodies)
+        SELECT id, 0, '2999-01-01', 'any.v1', '', '' FROM postern.topics WHERE name = 'system'";
+    world.database.execute(&format!("{}; {taken}", home.replace("{}", "system"))).await;
+    client.publish_with(KEY, "k", note(1)).await.refuses(400, "invalid_request", "another topic");
+    world.database.execute(&home.replace("{}", "messages")).await;
+    client.publish_with(KEY, "k", note(1)).await.is(200);
+    assert_eq!(client.drain().await, ["1"]);
+}
+
+#[tokio::test]
 async fn a_key_is_forgotten_after_its_window_and_plain_publishes_store_none() {
     let world = World::with("deduplication_seconds = 1\nsweep_seconds = 1").await;
     let client = world.subscriber(json!({})).await;

@@ -4,11 +4,24 @@
 -- A fence is a key that ends in a number. This is the highest of its kind.
 CREATE FUNCTION postern.last_fence(fence bytea) RETURNS bytea IMMUTABLE RETURN substr(fence, 1, 12) || '\xffffffffffffffff'::bytea;
 
+CREATE FUNCTION postern.key_expiry(is_fence boolean, seconds bigint) RETURNS timestamptz STABLE
+RETURN CASE WHEN is_fence THEN 'infinity' ELSE now() + make_interval(secs => seconds) END;
+
+-- Adds all of the keys, or none if one is there. Most are new, and trying costs a third of looking first.
+CREATE FUNCTION postern.add_keys(keys bytea[], fingerprints bytea[], ids text[], expiry timestamptz) RETURNS boolean LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO postern.publish_keys SELECT unnest(keys), unnest(fingerprints), unnest(ids), expiry;
+    RETURN true;
+EXCEPTION WHEN unique_violation THEN
+    RETURN false;
+END $$;
+
 -- Finds the topics whose runs must not land, and why, so that their gateway can leave some out: keys that are
 -- taken, and due rows that another gateway has moved.
 CREATE FUNCTION postern.check_runs(
-    incarnation bigint, topics int[], key_topics int[], keys bytea[], are_fences boolean[], due_topics int[], due_ids bigint[], due_rows text[],
-    OUT refused int[], OUT taken_keys bytea[], OUT taken_fingerprints bytea[], OUT taken_ids text[], OUT moved int[]
+    incarnation bigint, topics int[], key_topics int[], keys bytea[], fingerprints bytea[], ids text[], are_fences boolean[], seconds bigint,
+    due_topics int[], due_ids bigint[], due_rows text[],
+    OUT refused int[], OUT are_added boolean, OUT taken_keys bytea[], OUT taken_fingerprints bytea[], OUT taken_ids text[], OUT moved int[]
 ) LANGUAGE plpgsql
 SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off AS $$
 DECLARE
@@ -16,7 +29,11 @@ DECLARE
 BEGIN
     PERFORM postern.lock(postern.topic_lock(), postern.still(topic, incarnation)) FROM unnest(topics) topic;
     checked_at := clock_timestamp();
-    IF cardinality(keys) > 0 THEN
+    are_added := cardinality(keys) = 0;
+    IF NOT are_added AND NOT true = ANY (are_fences) THEN
+        are_added := postern.add_keys(keys, fingerprints, ids, postern.key_expiry(false, seconds));
+    END IF;
+    IF NOT are_added THEN
         SELECT array_agg(DISTINCT wanted.topic), array_agg(wanted.key), array_agg(k.fingerprint), array_agg(k.ids)
         INTO refused, taken_keys, taken_fingerprints, taken_ids FROM unnest(key_topics, keys, are_fences) wanted (topic, key, is_fence),
             LATERAL (SELECT k.* FROM postern.publish_keys k
@@ -34,13 +51,19 @@ BEGIN
     END IF;
 END $$;
 
-CREATE FUNCTION postern.remember_keys(landed int[], topics int[], keys bytea[], fingerprints bytea[], ids text[], are_fences boolean[], seconds bigint)
-RETURNS void LANGUAGE plpgsql STRICT AS $$
+-- Leaves the keys of exactly the topics that have `landed`, whether or not the check has added them.
+CREATE FUNCTION postern.remember_keys(
+    landed int[], are_added boolean, topics int[], keys bytea[], fingerprints bytea[], ids text[], are_fences boolean[], seconds bigint
+) RETURNS void LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $$
 BEGIN
-    INSERT INTO postern.publish_keys
-    SELECT k.key, k.fingerprint, k.ids, CASE WHEN k.is_fence THEN 'infinity' ELSE now() + make_interval(secs => seconds) END
-    FROM unnest(topics, keys, fingerprints, ids, are_fences) k (topic, key, fingerprint, ids, is_fence) WHERE k.topic = ANY (landed)
-    ON CONFLICT (key) DO UPDATE SET fingerprint = excluded.fingerprint, ids = excluded.ids, expires_at = excluded.expires_at;
+    IF NOT are_added THEN
+        INSERT INTO postern.publish_keys SELECT k.key, k.fingerprint, k.ids, postern.key_expiry(k.is_fence, seconds)
+        FROM unnest(topics, keys, fingerprints, ids, are_fences) k (topic, key, fingerprint, ids, is_fence) WHERE k.topic = ANY (landed)
+        ON CONFLICT (key) DO UPDATE SET fingerprint = excluded.fingerprint, ids = excluded.ids, expires_at = excluded.expires_at;
+    ELSIF (landed @> topics) IS NOT TRUE THEN
+        DELETE FROM postern.publish_keys k
+        WHERE k.key = ANY (ARRAY(SELECT key FROM unnest(topics, keys) added (topic, key) WHERE (topic = ANY (landed)) IS NOT TRUE));
+    END IF;
 END $$;
 
 CREATE FUNCTION postern.schedule(
