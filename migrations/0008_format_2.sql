@@ -42,6 +42,14 @@ UPDATE postern.scheduled SET keyed_by = split_part(convert_from(envelopes, 'UTF8
 WHERE convert_from(envelopes, 'UTF8') ~ E'[^\t]\t\\{';
 CREATE INDEX ON postern.scheduled (topic_id, keyed_by, deliver_at) WHERE keyed_by IS NOT NULL;
 
+DO $$
+BEGIN
+    ALTER TABLE postern.scheduled ALTER envelopes SET COMPRESSION lz4, ALTER bodies SET COMPRESSION lz4,
+        ALTER envelopes SET STORAGE EXTENDED, ALTER bodies SET STORAGE EXTENDED;
+EXCEPTION WHEN feature_not_supported THEN
+    NULL;
+END $$;
+
 ALTER TABLE postern.dead_letters RENAME TO single_letters;
 ALTER INDEX postern.dead_letters_pkey RENAME TO single_letters_pkey;
 

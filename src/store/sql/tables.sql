@@ -146,6 +146,14 @@ CREATE INDEX ON postern.scheduled (topic_id, keyed_by, deliver_at) WHERE keyed_b
 CREATE INDEX ON postern.scheduled (id);
 ALTER TABLE postern.scheduled ALTER envelopes SET STORAGE EXTERNAL, ALTER bodies SET STORAGE EXTERNAL;
 
+DO $$
+BEGIN
+    ALTER TABLE postern.scheduled ALTER envelopes SET COMPRESSION lz4, ALTER bodies SET COMPRESSION lz4,
+        ALTER envelopes SET STORAGE EXTENDED, ALTER bodies SET STORAGE EXTENDED;
+EXCEPTION WHEN feature_not_supported THEN
+    NULL;
+END $$;
+
 -- A row is an address. It outlives an unsubscribe for as long as it has dead letters.
 CREATE TABLE postern.subscriptions (
     id         int GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
