@@ -29,7 +29,8 @@ pub struct News {
 #[derive(Default)]
 pub struct Announcer {
     pub news: Mutex<News>,
-    pub pending: Notify,
+    pub heads_moved: Notify,
+    pub journals_moved: Notify,
     /// This gateway has scheduled a message.
     pub scheduled: Notify,
 }
@@ -37,10 +38,12 @@ pub struct Announcer {
 impl Announcer {
     pub fn head_moved(&self, topic: Topic, head: Position) {
         self.add(|news| _ = news.heads.insert(topic.id, (topic.incarnation, head)));
+        self.heads_moved.notify_one();
     }
 
     pub fn journal_moved(&self, subscription: SubscriptionId) {
         self.add(|news| _ = news.journals.insert(subscription));
+        self.journals_moved.notify_one();
     }
 
     fn add(&self, change: impl FnOnce(&mut News)) {
@@ -50,6 +53,5 @@ impl Announcer {
         } else {
             news.poll = true;
         }
-        self.pending.notify_one();
     }
 }

@@ -21,7 +21,10 @@ use super::{
 };
 use crate::store;
 
-const NOTIFY_GAP: Duration = Duration::from_millis(1);
+/// A notification that takes longer shows a busy machine or a distant database, and the next then waits for more to gather.
+const PROMPT: Duration = Duration::from_micros(500);
+/// Also how long journals wait for company: they change with every call, and others seldom wait for that.
+const LONGEST_GAP: Duration = Duration::from_millis(10);
 /// A gateway hears its own notifications, so a longer silence than this means that `LISTEN` is deaf.
 const HEARTBEAT: Duration = Duration::from_secs(3);
 const DEAF_AFTER: Duration = Duration::from_secs(5);
@@ -69,14 +72,20 @@ impl Signals {
         let announcer = &self.announcer;
         loop {
             tokio::select! {
-                () = announcer.pending.notified(), if !self.is_alone() => {}
+                () = announcer.heads_moved.notified(), if !self.is_alone() => {}
+                () = async { announcer.journals_moved.notified().await; sleep(LONGEST_GAP).await }, if !self.is_alone() => {}
                 () = self.speak_now.notified() => {}
                 () = sleep(HEARTBEAT) => {}
             }
-            let news = News { gateway: self.gateway, ..std::mem::take(&mut *announcer.news.lock()) };
+            let (news, started) = (
+                News { gateway: self.gateway, ..std::mem::take(&mut *announcer.news.lock()) },
+                Instant::now(),
+            );
             // A notification that is lost costs only time: the poll finds the change.
             _ = self.shared.store.notify(&serde_json::json!(news).to_string()).await;
-            sleep(NOTIFY_GAP).await;
+            if started.elapsed() > PROMPT {
+                sleep(LONGEST_GAP.min(2 * started.elapsed())).await;
+            }
         }
     }
 
