@@ -21,16 +21,7 @@ struct Reader<'a> {
 pub fn parse(text: &str) -> Result<Value, String> {
     let mut reader =
         Reader { events: Parser::new_from_str(text), line: 1, anchors: HashMap::new(), repeated_bytes: 0 };
-    let mut documents = Vec::new();
-    loop {
-        match reader.next()? {
-            Event::StreamEnd => break,
-            Event::StreamStart | Event::DocumentStart(_) | Event::DocumentEnd => {}
-            event => documents.push(
-                reader.value(event, 0).map_err(|problem| format!("{problem} at line {}", reader.line))?,
-            ),
-        }
-    }
+    let mut documents = reader.documents().map_err(|problem| format!("{problem} at line {}", reader.line))?;
     documents.retain(|document| !document.is_null());
     match <[Value; 1]>::try_from(documents) {
         Ok([only]) => Ok(only),
@@ -43,6 +34,17 @@ impl<'a> Reader<'a> {
         let next = self.events.next().unwrap_or(Ok((Event::StreamEnd, Span::default())));
         self.line = next.as_ref().map_or_else(|error| error.marker().line(), |(_, span)| span.start.line());
         next.map(|(event, _)| event).map_err(|error| error.info().to_owned())
+    }
+
+    fn documents(&mut self) -> Result<Vec<Value>, String> {
+        let mut documents = Vec::new();
+        loop {
+            match self.next()? {
+                Event::StreamEnd => return Ok(documents),
+                Event::StreamStart | Event::DocumentStart(_) | Event::DocumentEnd => {}
+                event => documents.push(self.value(event, 0)?),
+            }
+        }
     }
 
     fn value(&mut self, event: Event<'a>, depth: usize) -> Result<Value, String> {
@@ -126,4 +128,29 @@ fn number(text: &str) -> Option<Number> {
     let lenient =
         || text.parse::<i64>().map(Into::into).ok().or_else(|| Number::from_f64(text.parse().ok()?));
     text.parse().ok().or_else(lenient)
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use serde_json::json;
+
+    use crate::model::parser_tests::{any_json, mangled};
+
+    proptest! {
+        #![proptest_config(crate::model::seeded(512))]
+
+        #[test]
+        fn json_reads_the_same_and_an_alias_repeats_it(value in any_json()) {
+            let text = format!("first: &shared {value}\nsecond: *shared\nthird:\n  <<: {{ key: *shared }}\n");
+            prop_assert_eq!(super::parse(&text), Ok(json!({ "first": value, "second": value, "third": { "key": value } })));
+        }
+
+        #[test]
+        fn a_damaged_file_is_read_or_refused_with_its_line(value in any_json(), at: proptest::sample::Index, replacement in "[a&*!<:|>'\"#%?\\[{, \t\r\n-]{0,4}") {
+            let text = mangled(&format!("a: &a {value:#}\nb:\n  - *a\n  - <<: {{c: 0x1f}}\n"), at, &replacement);
+            let problem = super::parse(&text).err();
+            prop_assert!(problem.as_ref().is_none_or(|problem| problem.contains("line") || problem.contains("documents")), "{:?}", problem);
+        }
+    }
 }

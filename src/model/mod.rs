@@ -56,4 +56,4 @@ pub fn seeded(usual: u32) -> proptest::test_runner::Config {
 }
 
 #[cfg(test)]
-mod parser_tests;
+pub mod parser_tests;

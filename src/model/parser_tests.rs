@@ -12,9 +12,9 @@ use super::{
     json::{Scanned, indented, unescaped},
 };
 
-const AWKWARD: &str = r#"[a"\\,:{}\[\] \n\x00é🦀]{0,12}"#;
+pub const AWKWARD: &str = r#"[a"\\,:{}\[\] \n\x00é🦀]{0,12}"#;
 
-fn any_json() -> impl Strategy<Value = Value> {
+pub fn any_json() -> impl Strategy<Value = Value> {
     let leaf = prop_oneof![
         Just(Value::Null),
         any::<bool>().prop_map(Value::from),
@@ -29,7 +29,7 @@ fn any_json() -> impl Strategy<Value = Value> {
 }
 
 /// Removes one character and puts another in its place.
-fn mangled(text: &str, at: proptest::sample::Index, replacement: &str) -> String {
+pub fn mangled(text: &str, at: proptest::sample::Index, replacement: &str) -> String {
     let at = at.index(text.chars().count());
     text.chars().take(at).chain(replacement.chars()).chain(text.chars().skip(at + 1)).collect()
 }
@@ -90,6 +90,16 @@ proptest! {
     fn a_cloud_event_comes_back_equal(data in any_json(), text in AWKWARD) {
         let event = cloud_event(data, &text);
         prop_assert_eq!(serde_json::from_str::<Value>(&round_trip(&format!("{event:#}")).unwrap()).unwrap(), event);
+    }
+
+    #[test]
+    fn an_attribute_is_found_as_it_was_added(first in AWKWARD, second in AWKWARD, number: i32) {
+        let mut attributes = super::Attributes::default();
+        attributes.add("a", &first);
+        attributes.add_json("n", &number.to_string());
+        attributes.add("aa", &second);
+        let message = Message { attributes: attributes.json(), ..Message::default() };
+        prop_assert_eq!(["a", "n", "aa", "b"].map(|name| message.attribute(name)), [Some(first), Some(number.to_string()), Some(second), None]);
     }
 
     #[test]
