@@ -145,6 +145,8 @@ impl Replicas {
 
     /// Replaces the server that is not the primary with a fresh copy of the one that is.
     pub async fn rebuild_standby(&mut self) {
+        // The primary may have crashed just after its promotion.
+        self.until("NOT pg_is_in_recovery()").await;
         let standby = 1 - self.primary;
         let (old, data) = (self.servers[standby].take(), self.data(standby));
         let mut copy = self.servers[self.primary].as_ref().unwrap().command("pg_basebackup");
