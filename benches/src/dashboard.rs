@@ -11,6 +11,8 @@ use crate::{
     report::{median, row, table},
 };
 
+const DEAD_LETTERS: u64 = 1_000_000;
+
 pub async fn run() -> Result<()> {
     let postern = Postern::launch("dev", "[limits]\nsubscriptions_per_system = 2000", 1).await?;
     let usage = postern.plain().await?;
@@ -18,7 +20,13 @@ pub async fn run() -> Result<()> {
     for name in 1..1000 {
         owner.post(&format!("subscribe?subscription=idle{name}"), &json!({})).await?;
     }
-    fill(&usage, Load::batch().of(10_000_000)).await?;
+    owner.post("subscribe", &json!({ "timeToLiveSeconds": 1 })).await?;
+    fill(&usage, Load::batch().of(DEAD_LETTERS)).await?;
+    while owner.post("subscribe", &json!({})).await?["deadLetters"] != DEAD_LETTERS {
+        owner.call("GET", "receive?waitSeconds=0", "").await?;
+    }
+    owner.post("subscribe", &json!({ "timeToLiveSeconds": null })).await?;
+    fill(&usage, Load::batch().of(10_000_000 - DEAD_LETTERS)).await?;
     let output = postern.server.output()?;
     let link =
         output.split_whitespace().find_map(|word| word.find("/dashboard/sign-in").map(|at| &word[at..]));
@@ -32,6 +40,8 @@ pub async fn run() -> Result<()> {
         ("one subscription", "/subscription?system=bench&type=invoice.0&name=idle7"),
         ("a type", "/type?name=invoice.0"),
         ("dead letters", "/dead-letters"),
+        ("a million dead letters", "/dead-letters?system=bench&type=invoice.0&name=default"),
+        ("a search of them", "/dead-letters?system=bench&type=invoice.0&name=default&text=absent"),
         ("browse", "/browse?type=invoice.0"),
         ("one message", "/message?in=messages&at=5000000"),
         ("search for an id that is absent", "/find?q=absent"),

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::{
     load::{Load, System, drain, fill, throughput},
     peers::postern::{Postern, Usage},
-    report::{row, table},
+    report::{is_picked, row, table},
 };
 
 const SINGLE_SIZES: [u64; 2] = [10_000, 100_000];
@@ -41,7 +41,7 @@ pub async fn run() -> Result<()> {
         ("scheduled 50 ms ahead", Usage { headers: |_| deliver_soon(), ..plain }),
     ];
     table("messages/s", &["single, 10,000", "single, 100,000", "batch, 100,000", "batch, 1,000,000"]);
-    for (name, usage) in usages {
+    for (name, usage) in usages.into_iter().filter(|(name, _)| is_picked("BENCH_ONLY", name)) {
         let loads = SINGLE_SIZES
             .map(|size| Load::single().of(size))
             .into_iter()

@@ -1,8 +1,13 @@
 //! How Postern's own rates and memory hold up as something grows.
 
-use std::time::{Duration, Instant};
+use std::{
+    fs::{self, File},
+    path::Path,
+    time::{Duration, Instant},
+};
 
 use anyhow::{Result, ensure};
+use nix::fcntl::{PosixFadviseAdvice, posix_fadvise};
 use serde_json::json;
 
 use crate::{
@@ -116,16 +121,29 @@ pub async fn memory() -> Result<()> {
 
 pub async fn backlog() -> Result<()> {
     let mut postern = Postern::start("").await?;
-    table("draining from disk", &["messages/s", "peak MB"]);
-    for (index, size) in [100_000, 100_000, 100_000, 10_000_000].into_iter().enumerate() {
+    table("draining through a gateway that has just started", &["messages/s", "peak MB"]);
+    let cases = [(100_000, false), (5_000_000, false), (5_000_000, true)];
+    for (index, (size, is_cold)) in cases.into_iter().enumerate() {
         let usage = postern.usage(&[format!("invoice.{index}")], json!({})).await?;
         fill(&usage, Load::batch().of(size)).await?;
-        // A gateway that has just started has nothing in its cache.
-        let cold = Usage { ports: vec![postern.add_gateway().await?], ..usage };
-        let rate = drain(&cold, Load::batch(), size).await?;
-        row(&format!("a backlog of {size}"), &[rate, postern.newest().megabytes("VmHWM")?.round()]);
+        postern.sql().await?.batch_execute("CHECKPOINT").await?;
+        if is_cold {
+            evict(&postern.socket_folder().join("data/base"))?;
+        }
+        let new = Usage { ports: vec![postern.add_gateway().await?], ..usage };
+        let rate = drain(&new, Load::batch(), size).await?;
+        let name = format!("a backlog of {size}{}", if is_cold { ", on a cold disk" } else { "" });
+        row(&name, &[rate, postern.newest().megabytes("VmHWM")?.round()]);
     }
     Ok(())
+}
+
+/// Drops the files below a folder from the operating system's cache.
+fn evict(path: &Path) -> Result<()> {
+    if path.is_dir() {
+        return fs::read_dir(path)?.try_for_each(|entry| evict(&entry?.path()));
+    }
+    Ok(posix_fadvise(File::open(path)?, 0, 0, PosixFadviseAdvice::POSIX_FADV_DONTNEED)?)
 }
 
 pub async fn restart() -> Result<()> {
