@@ -43,11 +43,20 @@ impl Broker {
     ) -> store::Result<Arc<Self>> {
         let cache = Arc::new(Cache::new(config.limits.cache_bytes));
         let topics = Topics::open(store.clone(), cache.clone(), config).await?;
-        let clock = Arc::new(Clock::new(store.now().await?));
+        let asked = Instant::now();
+        let (clock, round_trip) = (Arc::new(Clock::new(store.now().await?)), asked.elapsed());
         let (agenda, announcer) = (Arc::<Agenda>::default(), Arc::<Announcer>::default());
         tasks.spawn(
-            Committer::new(&store, config, agenda.clone(), topics.clone(), announcer.clone(), clock.clone())
-                .run(),
+            Committer::new(
+                &store,
+                config,
+                agenda.clone(),
+                topics.clone(),
+                announcer.clone(),
+                clock.clone(),
+                round_trip,
+            )
+            .run(),
         );
         tasks.spawn(topics.clone().keep_open());
         let loads = Shares::new(LOADS_PER_SYSTEM, LOADS);

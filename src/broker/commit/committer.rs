@@ -52,6 +52,7 @@ impl Committer {
         topics: Arc<Topics>,
         announcer: Arc<Announcer>,
         clock: Arc<Clock>,
+        round_trip: Duration,
     ) -> Self {
         Self {
             agenda,
@@ -60,7 +61,7 @@ impl Committer {
             clock,
             limits: config.limits,
             key_seconds: config.deduplication_seconds.get(),
-            lanes: Lanes::new(store),
+            lanes: Lanes::new(store, round_trip),
             in_flight: FuturesUnordered::new(),
             tips: Default::default(),
             refused: VecDeque::new(),
@@ -118,7 +119,7 @@ impl Committer {
             None if lane == Lane::Light => self.add_light_publications(&mut group),
             None => self.add_heavy(&mut group),
         }
-        let previews = self.propose_runs(&mut group);
+        let previews = self.propose_runs(&mut group, lane);
         if lane == Lane::Light {
             self.add_due(&mut group, &previews);
         }
@@ -144,9 +145,17 @@ impl Committer {
         }
     }
 
+    /// A publication that is held back goes in a larger group, when the commit before it has finished.
+    fn may_go(&self, group: &Group, waiting: &Waiting, lane: Lane) -> bool {
+        let tip = self.tips.1.get(&group.opened.logs[&waiting.publication.topic].topic.id);
+        !(self.lanes.is_near() && tip.is_some_and(|tip| tip.is_crowded(lane)))
+    }
+
     fn add_light_publications(&self, group: &mut Group) {
         let (mut queues, mut bytes, mut later) = (self.agenda.queues.lock(), 0, Vec::new());
-        while let Some(waiting) = queues.light.pop_if(|_, _| bytes < LIGHT_GROUP_BYTES) {
+        while let Some(waiting) =
+            queues.light.pop_if(|_, next| bytes < LIGHT_GROUP_BYTES && self.may_go(group, next, Lane::Light))
+        {
             bytes += waiting.publication.messages.bytes();
             later.extend(group.add_publication(waiting));
         }
@@ -160,7 +169,11 @@ impl Committer {
         let mut bytes = 0;
         while bytes + group.entry_weight < HEAVY_GROUP_BYTES && group.proposers.len() < MAX_ENTRIES {
             let is_alone = |next: &Heavy| matches!(next, Heavy::Entry(offered) if offered.travels_alone());
-            let Some(next) = self.agenda.queues.lock().heavy.pop() else { return };
+            let may_go = |_: &_, next: &Heavy| match next {
+                Heavy::Publication(waiting) => self.may_go(group, waiting, Lane::Heavy),
+                Heavy::Entry(_) => true,
+            };
+            let Some(next) = self.agenda.queues.lock().heavy.pop_if(may_go) else { return };
             let (system, was_alone) = (next.system().clone(), is_alone(&next));
             match next {
                 next if was_alone && !group.is_empty() => {
@@ -184,7 +197,7 @@ impl Committer {
         }
     }
 
-    fn propose_runs(&mut self, group: &mut Group) -> Vec<Preview> {
+    fn propose_runs(&mut self, group: &mut Group, lane: Lane) -> Vec<Preview> {
         let mut previews = Vec::new();
         for (log, members) in &mut group.publications {
             let mut proposal = group::propose(log, members);
@@ -193,7 +206,7 @@ impl Committer {
                 .1
                 .entry(proposal.topic)
                 .or_default()
-                .expect(&mut proposal)
+                .expect(&mut proposal, lane)
                 .filter(|after| *after >= log.head())
             {
                 previews.push(Preview {

@@ -2,6 +2,7 @@
 
 use foldhash::HashMap;
 
+use super::lanes::Lane;
 use crate::{
     model::{Name, Position},
     store::{Landing, LogProposal},
@@ -23,12 +24,13 @@ pub struct Tip {
 
 struct Flight {
     nonce: i64,
+    lane: Lane,
     sizes: Vec<(Name, usize)>,
 }
 
 impl Tip {
     /// Fills in what the proposal expects. Returns the head that it should land on, if that is likely.
-    pub fn expect(&mut self, proposal: &mut LogProposal) -> Option<Position> {
+    pub fn expect(&mut self, proposal: &mut LogProposal, lane: Lane) -> Option<Position> {
         let (mut link, mut head, mut ahead) = (self.link, self.head, HashMap::<&Name, i64>::default());
         for flight in &self.in_flight {
             link ^= flight.nonce;
@@ -48,9 +50,14 @@ impl Tip {
             proposal.nonce = rand::random();
             let sizes =
                 proposal.runs.iter().map(|run| (run.message_type.clone(), run.messages.len())).collect();
-            self.in_flight.push(Flight { nonce: proposal.nonce, sizes });
+            self.in_flight.push(Flight { nonce: proposal.nonce, lane, sizes });
         }
         self.is_trusted.then_some(head)
+    }
+
+    /// Whether one more commit on this lane would only queue for the topic's lock, behind other gateways' and its own.
+    pub fn is_crowded(&self, lane: Lane) -> bool {
+        !self.is_trusted && self.in_flight.iter().any(|flight| flight.lane == lane)
     }
 
     /// `None` if it did not land, or may not have.
