@@ -1,8 +1,8 @@
 //! One OIDC issuer's signing keys. When a fetch fails, the last good set keeps serving.
 
-use anyhow::Context;
 use std::{sync::Arc, time::Duration};
 
+use anyhow::Context;
 use arc_swap::ArcSwapOption;
 use jsonwebtoken::{
     Algorithm, DecodingKey, Validation,

@@ -7,13 +7,13 @@ use super::{
     status::Status,
     subscription::Request,
 };
-use crate::store::Listing;
 use crate::{
     model::{
         Position, Timestamp,
         subscription::{Address, Patch, Settings, Start},
     },
     store,
+    store::Listing,
 };
 
 impl Broker {

@@ -1,4 +1,3 @@
-use crate::model::covers;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
@@ -13,7 +12,7 @@ use super::{
 use crate::{
     config::Config,
     contracts::{self, Contracts, Folder, MessageType, compatibility},
-    model::{Limits, Name, Position},
+    model::{Limits, Name, Position, covers},
 };
 
 #[derive(clap::Subcommand)]

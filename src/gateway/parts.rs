@@ -1,4 +1,5 @@
 use std::sync::Arc;
+
 use tokio_util::sync::CancellationToken;
 
 use super::{

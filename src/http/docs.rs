@@ -1,17 +1,16 @@
 //! Swagger UI at `/docs` from files inside the binary.
 
-use super::body::Counted;
-use axum::Extension;
 use std::sync::Arc;
 
 use axum::{
-    Router,
+    Extension, Router,
     extract::Path,
     http::header,
     response::{Html, IntoResponse, Redirect, Response},
     routing::get,
 };
 
+use super::body::Counted;
 use crate::gateway::{Code, Error, Gateway, Result};
 
 const POLICY: &str = "default-src 'self'; img-src 'self' data:; style-src 'self' 'unsafe-inline'; connect-src *; frame-ancestors 'none'";

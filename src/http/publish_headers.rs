@@ -1,13 +1,14 @@
 //! The headers that every way of publishing takes.
 
-use super::body::{Limit, glimpse};
-use crate::gateway::{Code, Publishing, Reservation};
 use axum::http::HeaderName;
 use bytes::Bytes;
 use utoipa::IntoParams;
 
-use super::request::Call;
-use crate::gateway::{Error, PublishOptions, Result};
+use super::{
+    body::{Limit, glimpse},
+    request::Call,
+};
+use crate::gateway::{Code, Error, PublishOptions, Publishing, Reservation, Result};
 
 const IDEMPOTENCY_KEY: HeaderName = HeaderName::from_static("idempotency-key");
 const ORDERING_KEY: HeaderName = HeaderName::from_static("x-messagingapi-orderingkey");

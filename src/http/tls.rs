@@ -1,6 +1,5 @@
 //! The certificate for HTTPS: the operator's, reloaded when it changes, or one generated for localhost.
 
-use crate::config::Secret;
 use std::{
     fs,
     path::{Path, PathBuf},
@@ -20,7 +19,10 @@ use tokio_rustls::{
     },
 };
 
-use crate::{config::CertificateSettings, postgres::DataDir};
+use crate::{
+    config::{CertificateSettings, Secret},
+    postgres::DataDir,
+};
 
 const CHECK_EVERY: Duration = Duration::from_secs(1);
 /// macOS trusts no server certificate that is valid for more than 825 days.

@@ -1,12 +1,13 @@
 //! The credentials that a request presents to its destination.
 
+use reqwest::Request;
+
 use super::{
     bearer::{Grant, read_grant, token_request},
     pusher::Pusher,
     sender::{NoAnswer, Outcome, set},
 };
 use crate::{config::azure_token, model::push::OAuth};
-use reqwest::Request;
 
 impl Pusher {
     /// Sends a request to the destination with the token, or with the user and password that its URL names.

@@ -1,13 +1,14 @@
 //! The last publishes that were refused.
 
+use serde::Serialize;
+use sqlx::Row;
+use utoipa::ToSchema;
+
 use super::{
     base::{Store, name, time},
     error::Result,
 };
 use crate::model::{Incarnation, Name, Timestamp};
-use serde::Serialize;
-use sqlx::Row;
-use utoipa::ToSchema;
 
 const KEPT_REFUSALS: i64 = 1000;
 

@@ -1,20 +1,16 @@
 //! Messages that are not in their log yet: those that are due, and finding and cancelling the others.
 
-use super::{
-    base::{optional_time, packed},
-    proposal::DueRow,
-};
-use crate::model::{Packed, TopicId};
 use serde::Serialize;
 use sqlx::{Row, postgres::PgRow};
 use utoipa::ToSchema;
 
 use super::{
-    base::{Store, Topic, name, time},
+    base::{Store, Topic, name, optional_time, packed, time},
     error::Result,
+    proposal::DueRow,
     search::{Readable, labelled, with_label},
 };
-use crate::model::{Name, Timestamp};
+use crate::model::{Name, Packed, Timestamp, TopicId};
 
 #[derive(Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]

@@ -1,9 +1,9 @@
-use super::push::health;
 use sqlx::{Row, postgres::PgRow};
 
 use super::{
     base::{Store, Topic, address, bind_address, optional_time, time},
     error::Result,
+    push::health,
 };
 use crate::model::{Position, SubscriptionId, Timestamp, push::Health, subscription::Address};
 

@@ -1,5 +1,7 @@
 //! Reading what a commit's statement returns.
 
+use sqlx::{Postgres, Row, Type, postgres::PgRow};
+
 use super::{
     base::column,
     proposal::{
@@ -8,7 +10,6 @@ use super::{
     },
 };
 use crate::model::{Name, Position, Timestamp, journal::Order};
-use sqlx::{Postgres, Row, Type, postgres::PgRow};
 
 impl Commit {
     pub(super) fn verdicts(&self, row: &PgRow) -> Verdicts {

@@ -1,6 +1,5 @@
 //! Cuts a group whenever a lane is open, and hands out the verdicts.
 
-use super::flight::{Finished, commit, take_turns};
 use std::{collections::VecDeque, pin::pin, sync::Arc, time::Duration};
 
 use foldhash::HashMap;
@@ -9,6 +8,7 @@ use tokio::time::Instant;
 
 use super::{
     agenda::{Agenda, HEAVY_BYTES, Heavy, Offer, Offered, Preview, Proposer, Turn, Waiting},
+    flight::{Finished, commit, take_turns},
     group::{self, Group, MAX_ENTRIES},
     lanes::{Lane, Lanes},
     publication::Published,

@@ -1,5 +1,9 @@
 //! A group's way to the database and back.
 
+use std::{sync::Arc, time::Duration};
+
+use tokio::time::Instant;
+
 use super::{
     agenda::{Offered, Proposer, Turn},
     group::Group,
@@ -9,8 +13,6 @@ use crate::{
     broker::topics::Topics,
     store::{self, EntryVerdict, Line, Verdicts},
 };
-use std::{sync::Arc, time::Duration};
-use tokio::time::Instant;
 
 pub struct Finished {
     pub lane: Lane,

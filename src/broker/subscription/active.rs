@@ -1,6 +1,5 @@
 //! What keeps a desk moving: its callers, the commit path, loads and a timer.
 
-use super::loading::{Read, read_entries};
 use std::{
     sync::{
         Arc,
@@ -15,6 +14,7 @@ use tokio::{sync::oneshot, task::AbortHandle, time::Instant};
 
 use super::{
     desk::{Asked, Decided, Desk, Loaded},
+    loading::{Read, read_entries},
     request::{Report, Request},
     shared::Shared,
     shelf::Need,

@@ -1,8 +1,13 @@
 //! A caller's side of a call: waiting for its answer, and giving back the messages that never reach it.
 
-use super::active::Subscription;
-use super::call::{Answer, Call, Fates, Outcomes, Pending};
-use crate::model::Timestamp;
+use std::sync::Arc;
+
+use tokio::sync::oneshot;
+
+use super::{
+    active::Subscription,
+    call::{Answer, Call, Fates, Outcomes, Pending},
+};
 use crate::{
     broker::{
         error::{Error, Result},
@@ -10,10 +15,8 @@ use crate::{
         state::Taken,
         token::{Sealer, Token},
     },
-    model::{Stored, SubscriptionId, subscription::Settings},
+    model::{Stored, SubscriptionId, Timestamp, subscription::Settings},
 };
-use std::sync::Arc;
-use tokio::sync::oneshot;
 
 pub struct Delivery<Message> {
     pub token: Token,

@@ -1,10 +1,13 @@
 //! Fetching what a round has found missing: the journal, messages, or a filter's verdicts.
 
-use super::shelf::{MAX_PAGE_BYTES, Sources, Supply};
+use std::sync::Arc;
+
+use tokio::time::Instant;
+
 use super::{
     desk::Loaded,
     shared::Shared,
-    shelf::{Need, Shelves},
+    shelf::{MAX_PAGE_BYTES, Need, Shelves, Sources, Supply},
 };
 use crate::{
     broker::{
@@ -13,17 +16,12 @@ use crate::{
         topics::Opened,
     },
     model::{
-        Name, SubscriptionId,
-        journal::{Entry, Source},
+        Name, Position, Run, SubscriptionId,
+        journal::{Entry, Slot, Source},
         subscription::Address,
     },
-};
-use crate::{
-    model::{Position, Run, journal::Slot},
     store,
 };
-use std::sync::Arc;
-use tokio::time::Instant;
 
 /// A longer journal is replayed by a worker.
 const INLINE_JOURNAL_BYTES: usize = 64 * 1024;

@@ -18,14 +18,13 @@ use reqwest::{Method, RequestBuilder, Response};
 use serde_json::Value;
 use url::Url;
 
+pub use self::table::{cell, print_table, printable};
 use super::{Exit, Options};
 use crate::{
     gateway::Sources,
     model::{Name, OWN_SYSTEM, TypePattern, network::is_secure},
     policy::{Action, Target, systems_that_may},
 };
-
-pub use self::table::{cell, print_table, printable};
 
 #[derive(clap::Args)]
 pub struct Connection {

@@ -1,15 +1,15 @@
-use super::worker::Worker;
-use crate::{model::Timestamp, stopping::close_on_signal};
+use std::time::Duration;
+
 use anyhow::{Result, anyhow, bail, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json, value::RawValue};
-use std::time::Duration;
 use tokio_util::sync::CancellationToken;
 
-use super::{Client, Subscription};
+use super::{Client, Subscription, worker::Worker};
 use crate::{
     cli::{Exit, Options, output},
-    model::is_pattern,
+    model::{Timestamp, is_pattern},
+    stopping::close_on_signal,
 };
 
 const FOLLOW_BATCH: u32 = 500;

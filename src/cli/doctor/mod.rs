@@ -4,7 +4,6 @@ mod outboxes;
 mod report;
 mod stored;
 
-use crate::model::is_system_event;
 use anyhow::{Result, ensure};
 
 use self::report::Report;
@@ -13,6 +12,7 @@ use crate::{
     auth::Authenticator,
     config::Config,
     gateway::{Sources, check_declared},
+    model::is_system_event,
     store::{Database, Diagnosis, Store},
 };
 

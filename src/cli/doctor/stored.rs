@@ -1,14 +1,13 @@
 //! Where the database and the files disagree.
 
 use super::Report;
-use crate::store::Requests;
 use crate::{
     broker::unreadable_cause,
     config::Config,
     contracts::Contracts,
     gateway::{Entitlements, Sources, recorded_contract},
     model::subscription::Settings,
-    store::{Listed, Listing, Result, Schema, Store, StoredTopic, Topic},
+    store::{Listed, Listing, Requests, Result, Schema, Store, StoredTopic, Topic},
 };
 
 pub async fn check(report: &mut Report, config: &Config, store: &Store) -> Result<()> {

@@ -1,9 +1,8 @@
 //! Checking a subscription's settings against the clock, the contracts and what the operator allows.
 
-use crate::contracts::Field;
 use crate::{
     config::Config,
-    contracts::Contracts,
+    contracts::{Contracts, Field},
     gateway::error::{Error, Result},
     model::{
         Timestamp,

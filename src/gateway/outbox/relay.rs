@@ -5,6 +5,7 @@ use std::{
     sync::Arc,
     time::{Duration, Instant, SystemTime},
 };
+
 use tokio_util::sync::CancellationToken;
 
 use super::batch::{Accepted, Batch, Judged, judge};

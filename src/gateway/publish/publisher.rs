@@ -1,6 +1,5 @@
 //! Checking a request where that holds up nobody, storing it, and noting it if it is refused.
 
-use super::publishing::Publishing;
 use std::{
     sync::Arc,
     time::{Instant, SystemTime},
@@ -9,7 +8,7 @@ use std::{
 use bytes::Bytes;
 use tokio::sync::{Mutex, mpsc};
 
-use super::{intake::Accepted, options::PublishOptions, refusal};
+use super::{intake::Accepted, options::PublishOptions, publishing::Publishing, refusal};
 use crate::{
     broker::{Broker, Publication, Published},
     contracts::Effort,
@@ -18,10 +17,7 @@ use crate::{
         catalog::Catalog,
         error::{Code, Error, Result},
     },
-    model::{
-        Name, is_pattern,
-        text::{self},
-    },
+    model::{Name, is_pattern, text},
     policy::Caller,
     store::RefusedPublish,
     telemetry::{Flow, Metrics, Traces},

@@ -1,5 +1,7 @@
 //! From a request's body to what is stored: cutting it into messages, and having each checked.
 
+use std::sync::Arc;
+
 use super::{
     events::Events,
     intake::{Accepted, Intake, Request, not_json},
@@ -20,7 +22,6 @@ use crate::{
     },
     store::PublishKey,
 };
-use std::sync::Arc;
 
 const MAX_SCHEDULE_SECONDS: u32 = 366 * 86_400;
 

@@ -1,11 +1,11 @@
 //! Who may publish what, decided before a body is read.
 
+use std::sync::Arc;
+
 use super::{
     events::{EventRules, Events},
     mixed::Mixed,
     options::{PublishOptions, Shape},
-};
-use super::{
     publisher::Publisher,
     publishing::{Content, Publishing},
 };
@@ -16,7 +16,6 @@ use crate::{
     model::{Name, OWN_SYSTEM},
     policy::{self, Action, Caller, Standing, Target},
 };
-use std::sync::Arc;
 
 impl Publisher {
     pub fn authorize(&self, caller: &Caller, message_type: &str, shape: Shape) -> Result<Publishing> {

@@ -1,6 +1,5 @@
 //! What the typed calls have in common: how a request names its type and its subscription.
 
-use crate::http::query::PROXY_KEY;
 use std::borrow::Cow;
 
 use axum::http::{HeaderName, HeaderValue};
@@ -8,7 +7,10 @@ use percent_encoding::percent_decode_str;
 
 use crate::{
     gateway::{Code, Error, Named, Result, Stream},
-    http::{query::Query, request::Call},
+    http::{
+        query::{PROXY_KEY, Query},
+        request::Call,
+    },
     model::{
         is_pattern,
         text::{excerpt, header_safe},
