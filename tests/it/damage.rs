@@ -1,8 +1,9 @@
 //! A journal that this build cannot read, because it is damaged or a newer build wrote it.
 
-use crate::{
+use crate::support::{
+    endpoint::Endpoint,
     push::{LOOPBACK, to},
-    support::{endpoint::Endpoint, *},
+    *,
 };
 
 #[tokio::test]

@@ -8,12 +8,6 @@ async fn holding(world: &World, more: Value) -> Client {
     client
 }
 
-async fn publish(client: &Client, ids: &[&str]) {
-    for id in ids {
-        client.publish_with("X-MessagingApi-OrderingKey", &id[..1], note(id)).await.is(200);
-    }
-}
-
 #[tokio::test]
 async fn a_key_waits_through_a_restart_until_its_dead_letter_is_redriven_and_settled() {
     let mut world = World::new().await;
@@ -23,10 +17,10 @@ async fn a_key_waits_through_a_restart_until_its_dead_letter_is_redriven_and_set
         "invalid_request",
         "needs ordered",
     );
-    publish(&client, &["a1", "a2", "b1"]).await;
+    client.publish_keyed(&["a1", "a2", "b1"]).await;
     client.settle("reject", &client.receive().await).await.is(200);
     world.crash_and_restart().await;
-    publish(&client, &["a3"]).await;
+    client.publish_keyed(&["a3"]).await;
     assert_eq!(client.drain().await, ["b1"]);
     let status = client.status().await;
     assert_eq!([&status["heldKeys"], &status["backlog"], &status["locked"]], [1, 2, 0]);
@@ -45,7 +39,7 @@ async fn a_key_waits_through_a_restart_until_its_dead_letter_is_redriven_and_set
 async fn a_key_is_freed_by_a_discard_a_late_acknowledgement_or_the_setting() {
     let world = World::new().await;
     let client = holding(&world, json!({ "maxDeliveryCount": 1 })).await;
-    publish(&client, &["a1", "b1", "c1", "a2", "b2", "c2"]).await;
+    client.publish_keyed(&["a1", "b1", "c1", "a2", "b2", "c2"]).await;
     let first = client.get("receive-batch?lockSeconds=1").await.batch();
     until("the locks have run out", async || client.status().await["heldKeys"] == 3).await;
     assert!(client.is_empty().await);
@@ -62,10 +56,10 @@ async fn a_key_is_freed_by_a_discard_a_late_acknowledgement_or_the_setting() {
 async fn a_message_that_expires_unread_holds_its_key_until_its_dead_letter_is_gone() {
     let world = World::with("sweep_seconds = 1").await;
     let client = holding(&world, json!({ "timeToLiveSeconds": 1 })).await;
-    publish(&client, &["a1", "a2"]).await;
+    client.publish_keyed(&["a1", "a2"]).await;
     until("both have expired", async || client.status().await["deadLetters"] == 2).await;
     client.subscribe(json!({ "timeToLiveSeconds": null })).await;
-    publish(&client, &["a3"]).await;
+    client.publish_keyed(&["a3"]).await;
     assert!(client.is_empty().await);
     world.database.execute("DELETE FROM postern.dead_letters").await;
     assert_eq!(client.receive().await.id, "a3");

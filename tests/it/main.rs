@@ -22,6 +22,7 @@ mod emulators;
 mod ephemeral;
 mod erasure;
 mod event_grid;
+mod event_grid_access;
 mod explanations;
 mod filters;
 mod gateways;

@@ -2,10 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::{
-    push::LOOPBACK,
-    support::{proxy::Mode, *},
-};
+use crate::support::{proxy::Mode, push::LOOPBACK, *};
 
 async fn has(client: &Client, series: &[&str]) {
     for series in series {

@@ -5,9 +5,11 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use reqwest::Method;
 
-use crate::{
+use crate::support::{
+    client::Call,
+    endpoint::Endpoint,
     push::{LOOPBACK, to},
-    support::{client::Call, endpoint::Endpoint, *},
+    *,
 };
 
 const APART: &str = "[topics.apart]\ntypes = [\"any.*\"]\n";

@@ -3,17 +3,11 @@ use crate::support::{
     *,
 };
 
-async fn publish_keyed(client: &Client, ids: &[&str]) {
-    for id in ids {
-        client.publish_with("X-MessagingApi-OrderingKey", &id[..1], note(id)).await.is(200);
-    }
-}
-
 #[tokio::test]
 async fn one_key_goes_out_one_at_a_time_while_others_flow() {
     let mut world = World::new().await;
     let client = world.subscriber(json!({ "ordered": true })).await;
-    publish_keyed(&client, &["a1", "a2", "a3", "b1", "b2"]).await;
+    client.publish_keyed(&["a1", "a2", "a3", "b1", "b2"]).await;
     client.publish_notes(["free1", "free2"]).await;
     let first = client.receive_all().await;
     assert_eq!(ids(&first), ["a1", "b1", "free1", "free2"]);
@@ -51,13 +45,13 @@ async fn the_schema_names_the_key_and_ordering_can_be_turned_on_later() {
 async fn a_lock_holds_its_key_back_even_after_retention_has_taken_its_message() {
     let mut world = World::with("sweep_seconds = 1\n[topics.messages]\nretention_seconds = 3").await;
     let client = world.subscriber(json!({ "ordered": true })).await;
-    publish_keyed(&client, &["a1"]).await;
+    client.publish_keyed(&["a1"]).await;
     let first = client.receive().await;
     until("it is a dead letter", async || client.dead_letters().await.len() == 1).await;
     world.set_settings("");
     world.crash_and_restart().await;
 
-    publish_keyed(&client, &["a2", "b1"]).await;
+    client.publish_keyed(&["a2", "b1"]).await;
     assert_eq!(client.drain().await, ["b1"]);
     client.settle("renew", &first).await.refuses(400, "lock_lost", "dead letter");
     client.acknowledge(&first).await;
@@ -69,7 +63,7 @@ async fn a_lock_holds_its_key_back_even_after_retention_has_taken_its_message() 
 async fn a_redriven_message_takes_its_place_in_its_keys_order() {
     let world = World::new().await;
     let client = world.subscriber(json!({ "ordered": true })).await;
-    publish_keyed(&client, &["a1", "a2", "a3", "a4"]).await;
+    client.publish_keyed(&["a1", "a2", "a3", "a4"]).await;
     for _ in 0..2 {
         client.settle("reject", &client.receive_all().await[0]).await.is(200);
     }

@@ -1,8 +1,9 @@
 //! One subscription, and one order, over several types.
 
-use crate::{
+use crate::support::{
+    endpoint::Endpoint,
     push::{LOOPBACK, to},
-    support::{endpoint::Endpoint, *},
+    *,
 };
 
 const ORDERS: &str = "order.*";

@@ -4,9 +4,13 @@ use std::collections::BTreeSet;
 
 use axum::{http::StatusCode, response::IntoResponse};
 
-use crate::{
+use crate::support::{
+    browser::Browser,
+    client::Call,
+    endpoint::Endpoint,
+    process::Process,
     push::{LOOPBACK, to},
-    support::{browser::Browser, client::Call, endpoint::Endpoint, process::Process, *},
+    *,
 };
 
 const SECRET: &str = "secret-";

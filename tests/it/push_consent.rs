@@ -3,13 +3,11 @@ use axum::{
     response::{IntoResponse, Response},
 };
 
-use crate::{
+use crate::support::{
+    client::{Call, http},
+    endpoint::{Endpoint, Seen, status},
     push::LOOPBACK,
-    support::{
-        client::{Call, http},
-        endpoint::{Endpoint, Seen, status},
-        *,
-    },
+    *,
 };
 
 async fn is_in_state(client: &Client, state: &str) {

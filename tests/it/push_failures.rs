@@ -1,11 +1,9 @@
 //! What happens to a backlog, and what its owner is told, while nothing gets through.
 
-use crate::{
+use crate::support::{
+    endpoint::{Endpoint, status},
     push::{LOOPBACK, is_drained, to},
-    support::{
-        endpoint::{Endpoint, status},
-        *,
-    },
+    *,
 };
 
 async fn health_when(client: &Client, state: &str) -> Value {

@@ -4,12 +4,10 @@ use aws_lc_rs::hmac;
 use axum::{Json, response::IntoResponse};
 use base64::{Engine, engine::general_purpose::STANDARD};
 
-use crate::{
+use crate::support::{
+    endpoint::{Endpoint, status},
     push::LOOPBACK,
-    support::{
-        endpoint::{Endpoint, status},
-        *,
-    },
+    *,
 };
 
 #[track_caller]

@@ -149,8 +149,7 @@ async fn a_declared_handler_presents_the_gateways_identity_and_no_other_may() {
         )
     };
     let site =
-        Site::new(&format!("{}\n{}", crate::push::LOOPBACK, String::from_iter(handlers.iter().map(declare))))
-            .await;
+        Site::new(&format!("{}\n{}", push::LOOPBACK, String::from_iter(handlers.iter().map(declare)))).await;
     let mut serve = site.serve();
     let _identity = managed_identity(&mut serve, |resource| Some(format!("for-{resource}"))).await;
     let gateway = Process::start(&mut serve).await;

@@ -1,4 +1,4 @@
-use crate::{push::LOOPBACK, support::*};
+use crate::support::{push::LOOPBACK, *};
 
 #[tokio::test]
 async fn postern_tells_what_happens_to_subscriptions_and_contracts() {

@@ -168,6 +168,13 @@ impl Client {
         }
     }
 
+    /// Notes whose ordering key is the first letter of their id.
+    pub async fn publish_keyed(&self, ids: &[&str]) {
+        for id in ids {
+            self.publish_with("X-MessagingApi-OrderingKey", &id[..1], super::note(id)).await.is(200);
+        }
+    }
+
     /// Waits for a message.
     pub async fn receive(&self) -> Received {
         self.get("receive?waitSeconds=30").await.received()

@@ -6,9 +6,11 @@ pub mod client;
 pub mod cluster;
 pub mod dev;
 pub mod endpoint;
+pub mod event_grid;
 pub mod issuer;
 pub mod process;
 pub mod proxy;
+pub mod push;
 
 use std::{fs, path::PathBuf, process::Command, time::Duration};
 
