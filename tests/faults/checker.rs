@@ -27,6 +27,8 @@ pub struct Published {
     /// Of its first attempt, and its last.
     pub sent_at: u32,
     pub answered_at: u32,
+    /// 0 unless it is scheduled.
+    pub due_at: u32,
     pub message_type: &'static str,
     pub erasure: Option<Erasure>,
 }
@@ -72,6 +74,8 @@ pub struct Delivery {
 #[derive(Default)]
 pub struct Subscription {
     pub ordered: bool,
+    /// Its filter passes messages whose [`check_of`] is at least this.
+    pub least_check: u32,
     pub deliveries: Vec<Delivery>,
     pub dead_letters: HashSet<u32>,
 }
@@ -89,6 +93,11 @@ pub struct History {
 
 /// How often each guarantee was broken, with the first example.
 pub type Violations = BTreeMap<&'static str, (usize, String)>;
+
+/// Scattered evenly, so that a filter's misses fall inside batches.
+pub fn check_of(number: u32) -> u32 {
+    number.wrapping_mul(2_654_435_761)
+}
 
 impl Delivery {
     fn is_pushed(&self) -> bool {
@@ -139,6 +148,15 @@ impl History {
                 let own: Vec<_> =
                     all.iter().filter(|delivery| !delivery.may_be_undone(rollbacks)).copied().collect();
                 let is_dead = subscription.dead_letters.contains(&number);
+                if check_of(number) < subscription.least_check {
+                    if is_dead || !all.is_empty() {
+                        note("past its filter", format!("{name}: message {number}, {all:?}"));
+                    }
+                    continue;
+                }
+                if all.iter().any(|delivery| delivery.received_at + CLOCK_TOLERANCE < published.due_at) {
+                    note("before it was due", format!("{name}: due at {}, {all:?}", published.due_at));
+                }
                 let may_be_gone = all.iter().any(Delivery::may_be_acknowledged)
                     || published.erasure.is_some_and(|erasure| erasure.is_whole)
                     || rollbacks

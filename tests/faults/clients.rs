@@ -12,12 +12,13 @@ use serde::Deserialize;
 use serde_json::{json, value::RawValue};
 
 use crate::{
-    checker::{Delivery, Erasure, History, LOCK_MILLISECONDS, NEVER, Outcome, Published},
+    checker::{Delivery, Erasure, History, LOCK_MILLISECONDS, NEVER, Outcome, Published, check_of},
     support::ANY,
 };
 
 pub const SCHEMA: &str = r#"{"x-ordering-key": "/key", "x-data-subject": "/who",
     "properties": {"check": {"type": "integer"}, "name": {"x-personal": true}}}"#;
+/// The second drops repeats by itself, and careless publishers schedule it.
 pub const TYPES: [&str; 2] = [ANY, "any.v2"];
 /// So many consecutive messages are about one subject.
 const PER_SUBJECT: usize = 64;
@@ -62,7 +63,7 @@ struct Received<'a> {
 
 fn body(number: u32, key: Option<u32>, is_stripped: bool) -> String {
     let key = key.map_or("null".into(), |key| key.to_string());
-    let (who, check) = (number as usize / PER_SUBJECT, number.wrapping_mul(2_654_435_761));
+    let (who, check) = (number as usize / PER_SUBJECT, check_of(number));
     let name = if is_stripped { "" } else { r#","name":"someone""# };
     format!(r#"{{"metadata":{{"id":"{number}"}},"key":{key},"who":{who}{name},"check":{check}}}"#)
 }
@@ -115,12 +116,15 @@ impl Clients {
                 if is_calm || random.random_bool(0.3) { 1 } else { random.random_range(1..=LARGEST_BATCH) };
             let first = self.history.borrow().published.len();
             let message_type = TYPES[usize::from(self.stream != ANY && random.random())];
+            let delay = (message_type != ANY && !is_careful).then(|| random.random_range(0..1500));
+            let due = delay.map(|delay| chrono::Utc::now() + Duration::from_millis(delay.into()));
             let keys: Vec<_> = (0..size).map(|_| next_key.next().filter(|_| is_careful)).collect();
             self.history.borrow_mut().published.extend(keys.iter().map(|&key| Published {
                 outcome: Outcome::Unknown,
                 key,
                 sent_at: self.now(),
                 answered_at: NEVER,
+                due_at: delay.map_or(0, |delay: u32| self.now() + delay),
                 message_type,
                 erasure: None,
             }));
@@ -139,8 +143,12 @@ impl Clients {
                         &format!("/message/{message_type}/publish-batch"),
                     )
                     .body(format!("[{}]", bodies.join(",")));
-                let (outcome, _) =
-                    send(if is_careful { request.header("Idempotency-Key", first) } else { request }).await;
+                let request = match due {
+                    Some(due) => request.header("X-MessagingApi-DeliverAt", due.to_rfc3339()),
+                    None if is_careful && message_type == ANY => request.header("Idempotency-Key", first),
+                    None => request,
+                };
+                let (outcome, _) = send(request).await;
                 if outcome == Outcome::Ok || !is_careful {
                     break outcome;
                 }
@@ -346,8 +354,8 @@ impl Clients {
 
     fn backlog(&self) -> usize {
         let history = self.history.borrow();
-        let slowest =
-            history.subscriptions.values().map(|each| each.deliveries.len()).min().unwrap_or_default();
+        let unfiltered = history.subscriptions.values().filter(|each| each.least_check == 0);
+        let slowest = unfiltered.map(|each| each.deliveries.len()).min().unwrap_or_default();
         self.accepted.get().saturating_sub(slowest + self.forgiven.get())
     }
 

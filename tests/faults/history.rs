@@ -1,5 +1,5 @@
 //! Clients work against three gateways under seeded faults; then everything heals, drains and is checked.
-//! With an odd seed, the subscriptions are to a pattern over two types.
+//! With an odd seed, the subscriptions are to a pattern over two types, and one of them has a filter.
 //! `FAULTS`, `MESSAGES` and `SEED` lengthen or vary the run, and `ONLY` lists the kinds of fault to use.
 
 use std::{collections::BTreeMap, time::Duration};
@@ -32,7 +32,11 @@ async fn run(plan: Plan<'_>) -> Violations {
     let seed = setting("SEED", 1) as u64;
     let random = |stream: u64| StdRng::seed_from_u64(seed * 1000 + stream);
     let (replicas, site) = Replicas::start(SETTINGS).await;
-    TYPES.iter().for_each(|name| site.write(&format!("schemas/{name}.json"), SCHEMA));
+    for (name, deduplicates) in TYPES.into_iter().zip([false, true]) {
+        let mut schema: Value = serde_json::from_str(SCHEMA).unwrap();
+        schema["x-deduplicate"] = deduplicates.into();
+        site.write(&format!("schemas/{name}.json"), schema.to_string());
+    }
     site.set_systems(&[system("app", &["publish_*", "subscribe_*", "personal_*", "admin"])]);
     let stream = if seed % 2 == 1 && plan.sabotage.is_none() { "any.*" } else { ANY };
     let mut nemesis = Nemesis::new(replicas, site, random(0)).await;
@@ -60,11 +64,15 @@ async fn run(plan: Plan<'_>) -> Violations {
         ("ordered", true, Value::Null),
         ("pushed", true, push),
     ] {
+        let least_check = if name == "plain" && stream != ANY { u32::MAX / 8 } else { 0 };
+        let condition =
+            json!({ "operatorType": "NumberGreaterThanOrEquals", "key": "data.check", "value": least_check });
+        let filter = (least_check > 0).then(|| json!({ "advancedFilters": [condition] }));
         owner
             .with(&format!("subscription={name}"))
-            .subscribe(json!({ "ordered": ordered, "maxDeliveryCount": 4, "push": push }))
+            .subscribe(json!({ "ordered": ordered, "maxDeliveryCount": 4, "push": push, "filter": filter }))
             .await;
-        history.subscriptions.insert(name, Subscription { ordered, ..Subscription::default() });
+        history.subscriptions.insert(name, Subscription { ordered, least_check, ..Subscription::default() });
     }
     let clients = Clients::new(
         history,
@@ -87,6 +95,7 @@ async fn run(plan: Plan<'_>) -> Violations {
         async {
             let (caused, _) =
                 tokio::join!(cause_faults(&mut nemesis, &clients, &plan, random(1)), publishers);
+            nemesis.replicas.until("NOT EXISTS (SELECT FROM postern.scheduled)").await;
             drain(&owner, &clients, plan.sabotage.is_some()).await;
             caused
         },

@@ -175,7 +175,7 @@ impl Replicas {
         self.until("EXISTS (SELECT FROM pg_stat_replication WHERE state = 'streaming')").await;
     }
 
-    async fn until(&self, condition: &str) {
+    pub async fn until(&self, condition: &str) {
         let holds = async || {
             let mut connection = PgConnection::connect(&self.urls[self.primary]).await.ok()?;
             sqlx::raw_sql(AssertSqlSafe(format!("SELECT {condition}")))
