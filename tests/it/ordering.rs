@@ -81,8 +81,12 @@ async fn a_message_never_overtakes_one_of_its_key_that_is_due_but_still_schedule
     let world = World::new().await;
     let client = world.subscriber(json!({ "ordered": true })).await;
     let publish = async |id: &str, at: &str| {
-        let request = client.posting("publish").header("X-MessagingApi-OrderingKey", "a");
-        request.header("X-MessagingApi-DeliverAt", at).json(&note(id)).call().await.is(200);
+        let request = || client.posting("publish").header("X-MessagingApi-OrderingKey", "a").json(&note(id));
+        // The stall below also fails whatever shares its commit.
+        until("it is accepted", async || {
+            request().header("X-MessagingApi-DeliverAt", at).call().await.status == 200
+        })
+        .await;
     };
     // A slow way into the log stands in for a million messages that are due first.
     let slow = "CREATE FUNCTION stall() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RAISE ''not yet''; END';
