@@ -37,8 +37,10 @@ impl Broker {
 
     /// Returns how many of the publisher's messages had this id.
     pub async fn cancel(&self, topic: &Name, message_type: &str, publisher: &str, id: &str) -> Result<u64> {
-        self.on_topic(topic, |topic| self.shared.store.cancel_scheduled(topic, message_type, publisher, id))
-            .await
+        self.on_topic(topic, |opened| {
+            self.shared.store.cancel_scheduled((opened, topic), message_type, publisher, id)
+        })
+        .await
     }
 
     async fn move_from(&self, topic: &Name, log: &Log) -> Result<()> {

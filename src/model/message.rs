@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use serde::Deserialize;
 
-use super::json;
+use super::{json, text::hash};
 
 /// The attributes that are passed on to receivers as headers.
 #[derive(Default, Deserialize)]
@@ -41,6 +41,12 @@ impl<'a> Message<'a> {
 
     pub fn is_erased(self) -> bool {
         self.id.is_empty() && self.publisher.is_empty() && self.attributes == Self::ERASED.attributes
+    }
+
+    /// What its repeats have in common, where its type drops them.
+    pub fn repeat_key(self, topic: &str, message_type: &str) -> [u8; 20] {
+        let source = self.attribute("source").unwrap_or_default();
+        hash(&["message", self.publisher, topic, message_type, &source, self.id])
     }
 
     /// Parses nothing for the many messages that have neither.

@@ -10,7 +10,7 @@ use super::{
     proposal::DueRow,
     search::{Readable, labelled, with_label},
 };
-use crate::model::{Name, Packed, Timestamp, TopicId};
+use crate::model::{Message, Name, Packed, Timestamp, TopicId};
 
 #[derive(Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
@@ -79,19 +79,28 @@ impl Store {
         Ok(rows.iter().map(scheduled).collect())
     }
 
-    /// Returns how many messages the publisher had scheduled with this id.
+    /// Also forgets their keys, so that they can be published again.
     pub async fn cancel_scheduled(
         &self,
-        topic: Topic,
+        (topic, topic_name): (Topic, &str),
         message_type: &str,
         publisher: &str,
         id: &str,
     ) -> Result<u64> {
-        let query = topic.query("SELECT postern.cancel_scheduled(postern.still($1, $2), $3, $4)");
-        Ok(self
-            .pool
-            .slow_row(query.bind(message_type).bind(format!("{id}\t{publisher}\t")))
-            .await?
-            .get::<i64, _>(0) as u64)
+        let beginning = format!("{id}\t{publisher}\t");
+        let find = topic.query(
+            "SELECT s.id, split_part(envelope, E'\\t', 4) AS attributes
+             FROM postern.scheduled s, string_to_table(convert_from(s.envelopes, 'UTF8'), E'\\n') envelope
+             WHERE s.topic_id = postern.still($1, $2) AND s.type = $3
+               AND position(convert_to($4, 'UTF8') IN s.envelopes) > 0 AND starts_with(envelope, $4)",
+        );
+        let found = self.pool.slow_rows(find.bind(message_type).bind(&beginning)).await?;
+        let run_and_key = |row: &PgRow| {
+            let message = Message { id, publisher, attributes: row.get("attributes"), ..Message::default() };
+            (row.get::<i64, _>("id"), message.repeat_key(topic_name, message_type))
+        };
+        let (runs, keys): (Vec<_>, Vec<_>) = found.iter().map(run_and_key).unzip();
+        let cancel = topic.query("SELECT postern.cancel_scheduled(postern.still($1, $2), $3, $4, $5)");
+        Ok(self.pool.slow_row(cancel.bind(beginning).bind(runs).bind(keys)).await?.get::<i64, _>(0) as u64)
     }
 }

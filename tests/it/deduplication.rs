@@ -74,3 +74,22 @@ async fn a_key_is_forgotten_after_its_window_and_plain_publishes_store_none() {
     assert_eq!(client.drain().await, ["plain", "1", "2"]);
     until("the key is removed", async || keys().await == 0).await;
 }
+
+#[tokio::test]
+async fn a_cancelled_message_can_be_published_again_and_its_neighbours_cannot() {
+    let site = Site::new("").await;
+    site.write("schemas/any.v1.json", r#"{"x-deduplicate": true}"#);
+    let world = site.start().await;
+    let client = world.subscriber(json!({})).await;
+    let from = |source: &str| json!({ "metadata": { "id": "moved", "source": source } });
+    client.publish(from("delivered")).await;
+    let due = (chrono::Utc::now() + chrono::Duration::days(1)).to_rfc3339();
+    let batch = json!([from("café"), note("moved"), note("kept")]);
+    client.posting("publish-batch").header("X-MessagingApi-DeliverAt", due).json(&batch).call().await.is(200);
+    let cancelled = client.request(reqwest::Method::DELETE, "scheduled/moved").call().await;
+    assert_eq!(cancelled.json()["cancelled"], 2);
+
+    client.post("publish-batch", batch).await.is(200);
+    client.publish(from("delivered")).await;
+    assert_eq!(client.drain().await, ["moved"; 3]);
+}

@@ -11,7 +11,7 @@ use crate::{
         Attributes, Limits, Message, Name, Timestamp,
         event::{Event, rfc_3339},
         json::{self, Document, Node, Pointer, Scanned},
-        text::{excerpt, hash},
+        text::excerpt,
     },
 };
 
@@ -231,20 +231,10 @@ impl<'a> Intake<'a> {
         self.check_label(id_name, id)?;
         self.check_label("its ordering key", ordering_key)?;
         let message = Message { id, publisher, ordering_key, attributes: self.attributes.json(), data };
-        let key = || {
-            hash(&[
-                "message",
-                publisher,
-                topic,
-                message_type,
-                &message.attribute("source").unwrap_or_default(),
-                id,
-            ])
-        };
         self.accepted.push(
             message_type,
             message,
-            deduplicate.then(key),
+            deduplicate.then(|| message.repeat_key(topic, message_type)),
             options.deliver_at.filter(|at| *at > now),
         );
         self.ids.extend([if self.index == 0 { "" } else { "\n" }, id]);

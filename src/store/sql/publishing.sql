@@ -82,12 +82,10 @@ BEGIN
     WHERE s.ctid = ANY (ARRAY(SELECT due.place::tid FROM unnest(topics, due_rows) due (topic, place) WHERE due.topic = ANY (landed)));
 END $$;
 
--- Takes out the messages whose envelope begins with `beginning`, and returns how many. The topic's lock makes a gateway
--- that is moving one of these rows find it changed.
-CREATE FUNCTION postern.cancel_scheduled(topic int, of_type text, beginning text) RETURNS bigint LANGUAGE plpgsql AS $$
+-- Takes out of `runs` the messages whose envelope begins with `beginning`, forgets their keys, and returns how many. The topic's
+-- lock makes a gateway that is moving one of these rows find it changed.
+CREATE FUNCTION postern.cancel_scheduled(topic int, beginning text, runs bigint[], keys bytea[]) RETURNS bigint LANGUAGE plpgsql AS $$
 DECLARE
-    candidates bigint[] := ARRAY(SELECT s.id FROM postern.scheduled s
-        WHERE s.topic_id = topic AND s.type = of_type AND position(convert_to(beginning, 'UTF8') IN s.envelopes) > 0);
     run record;
     cancelled bigint := 0;
 BEGIN
@@ -101,9 +99,11 @@ BEGIN
         SELECT count(*) AS count, string_agg(m.envelope || E'\n', '' ORDER BY m.n) AS envelopes, string_agg(m.body || E'\x1e', '' ORDER BY m.n) AS bodies
         FROM ROWS FROM (string_to_table(convert_from(s.envelopes, 'UTF8'), E'\n'), string_to_table(convert_from(s.bodies, 'UTF8'), E'\x1e'))
             WITH ORDINALITY m (envelope, body, n) WHERE m.n <= s.size AND NOT starts_with(m.envelope, beginning)) kept
-        WHERE s.id = ANY (candidates)
+        WHERE s.id = ANY (runs)
     LOOP
         cancelled := cancelled + run.size - run.count;
+        DELETE FROM postern.publish_keys k USING unnest(runs, keys) own (run_id, key)
+        WHERE own.run_id = run.id AND k.key = own.key AND run.count < run.size;
         DELETE FROM postern.scheduled s WHERE s.id = run.id AND run.count = 0;
         UPDATE postern.scheduled s SET size = run.count, envelopes = convert_to(run.envelopes, 'UTF8'), bodies = convert_to(run.bodies, 'UTF8') WHERE s.id = run.id;
     END LOOP;
