@@ -4,9 +4,12 @@ use serde_json::Value;
 
 use super::{
     personal::Marks,
-    schema::{Schema, escape},
+    schema::{Schema, escape, meant},
 };
 use crate::model::{Timestamp, json::Pointer};
+
+const KEYWORDS: [&str; 7] =
+    ["x-id", "x-subject", "x-ordering-key", "x-deduplicate", "x-owner", "x-revision", "x-sunset"];
 
 pub struct Annotations {
     pub id: Option<Pointer>,
@@ -24,6 +27,12 @@ pub struct Annotations {
 impl Annotations {
     pub(super) fn read(schema: &Schema, marks: Option<&Marks>) -> Result<Self, String> {
         let root = schema.root();
+        let mut keywords = root.as_object().into_iter().flat_map(|root| root.keys());
+        if let Some((keyword, name)) =
+            keywords.find_map(|keyword| Some(keyword).zip(meant(keyword, KEYWORDS)))
+        {
+            return Err(format!("{keyword} has no effect; write {name}"));
+        }
         let flag =
             |keyword| read(root, keyword, "true or false", Value::as_bool).map(Option::unwrap_or_default);
         let revision = |value: &Value| u32::try_from(value.as_u64()?).ok().filter(|revision| *revision > 0);

@@ -93,6 +93,10 @@ impl Schema {
         json!({ "$schema": DRAFT, "$ref": reference(&self.root_key), "$defs": self.definitions })
     }
 
+    pub fn misspelt_rules(&self) -> BTreeMap<&str, &'static str> {
+        self.definitions.values().flat_map(|definition| misspelt(definition)).collect()
+    }
+
     pub fn root(&self) -> &Value {
         &self.definitions[&self.root_key]
     }
@@ -140,9 +144,29 @@ pub fn file_of(key: &str) -> &str {
     key.split(':').next().unwrap_or(key)
 }
 
+fn rules() -> impl Iterator<Item = &'static str> {
+    NESTING.into_iter().chain(NAMING).chain(SCALAR_RULES).chain(OTHER_RULES)
+}
+
 /// Whether a keyword has a say in what is valid.
 pub fn is_rule(keyword: &str) -> bool {
-    [&NESTING[..], &NAMING, &SCALAR_RULES, &OTHER_RULES].iter().any(|keywords| keywords.contains(&keyword))
+    rules().any(|rule| rule == keyword)
+}
+
+/// The name that a keyword would be, but for its letter case, hyphens and underscores.
+pub fn meant<'a>(keyword: &str, names: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let plain = |text: &str| text.to_lowercase().replace(['-', '_'], "");
+    names.into_iter().find(|name| *name != keyword && plain(name) == plain(keyword))
+}
+
+/// Keywords that look like rules but that every validator ignores, each with what it would be.
+fn misspelt(schema: &Value) -> Vec<(&str, &'static str)> {
+    let mut found = Vec::new();
+    for (keyword, value) in schema.as_object().into_iter().flatten() {
+        found.extend(meant(keyword, rules()).map(|rule| (keyword.as_str(), rule)));
+        found.extend(inside(keyword, value).into_iter().flat_map(|(_, inner)| misspelt(inner)));
+    }
+    found
 }
 
 pub fn listed<'a>(schema: &'a Value, keyword: &str) -> impl Iterator<Item = &'a Value> + use<'a> {

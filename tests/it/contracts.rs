@@ -141,6 +141,8 @@ async fn a_schema_mistake_stops_the_start_and_names_the_file() {
         ),
         ("whole.json", r#"{"x-id": "/a", "properties": {"a": {"type": "object"}}}"#, "never a string"),
         ("once.json", r#"{"x-deduplicate": true, "additionalProperties": false}"#, "x-id"),
+        ("case.yaml", "X-Deduplicate: True", "write x-deduplicate"),
+        ("joined.json", r#"{"x-orderingKey": "/a"}"#, "write x-ordering-key"),
         ("end.json", r#"{"x-sunset": "soon"}"#, "x-sunset must be a time"),
         ("twice.yaml", "type: object\ntype: string", "given twice in one object at line 2"),
         (

@@ -18,6 +18,7 @@ async fn doctor_names_what_would_cost_data_or_speed() {
     assert_eq!(site.database.number("SELECT count(*) FROM pg_namespace WHERE nspname = 'postern'").await, 0);
 
     site.set_systems(&[system("app", &["publish_invoce.*"])]);
+    site.write("schemas/typed.json", r#"{"properties": {"Required": {"max_length": 2}}}"#);
     site.issuer.state.down.store(true, SeqCst);
     site.database
         .execute(&format!("ALTER DATABASE {} SET synchronous_commit = off", site.database.name))
@@ -25,9 +26,10 @@ async fn doctor_names_what_would_cost_data_or_speed() {
     let proxy = Proxy::start(&site.database.url).await;
     proxy.set(Mode::Deaf);
     let (healthy, report) = site.doctor(&proxy.url(&site.database.name)).await;
-    assert!(!healthy);
+    assert!(!healthy && !report.contains("Required"), "{report}");
     for finding in [
         "publish_invoce.* of app matches nothing",
+        "typed has max_length, which has no effect; write maxLength",
         "problem  issuers",
         "synchronous_commit is off",
         "LISTEN hears nothing",

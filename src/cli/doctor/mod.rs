@@ -54,6 +54,14 @@ fn check_files(report: &mut Report, config: &Config) {
     if let Some(contracts) = &contracts {
         let own = contracts.types().filter(|each| !is_system_event(&each.name));
         report.ok("schemas", format!("{} message types", own.count()));
+        for each in contracts.types() {
+            for (keyword, rule) in each.checker.schema.misspelt_rules() {
+                report.warn(
+                    "schemas",
+                    format!("{} has {keyword}, which has no effect; write {rule}", each.name),
+                );
+            }
+        }
     }
     let rbac = Sources::read(config).rbac(config);
     let Some((rbac, contracts)) = report.unless_failed("rbac.json", rbac).zip(contracts) else { return };

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::contracts::{
     checker::Mistake,
-    schema::{Schema, UNIONS, escape, inside, listed, named},
+    schema::{Schema, UNIONS, escape, inside, listed, meant, named},
 };
 
 pub const MARK: &str = "x-personal";
@@ -213,7 +213,6 @@ pub(super) fn address(part: &Value) -> usize {
 fn check(part: &Value, pointer: &str, is_definition: bool) -> Result<bool, Mistake> {
     let mut is_marked = part[MARK] == true;
     for (keyword, value) in part.as_object().into_iter().flatten() {
-        let plain = || keyword.to_lowercase().replace(['-', '_'], "");
         let problem = match keyword.as_str() {
             MARK if !value.is_boolean() => Some(format!("{MARK} must be true or false")),
             "x-data-subject" if !is_definition => {
@@ -226,9 +225,8 @@ fn check(part: &Value, pointer: &str, is_definition: bool) -> Result<bool, Mista
             "propertyNames" if value[MARK] == true => Some(format!(
                 "{MARK} cannot remove a name alone; mark additionalProperties, or the whole object"
             )),
-            _ if plain() == "xpersonal" => Some(format!("{keyword} has no effect; write {MARK}")),
-            _ if plain() == "xdatasubject" => Some(format!("{keyword} has no effect; write x-data-subject")),
-            _ => None,
+            _ => meant(keyword, [MARK, "x-data-subject"])
+                .map(|name| format!("{keyword} has no effect; write {name}")),
         };
         problem.map_or(Ok(()), |problem| Err(Mistake { pointer: pointer.into(), problem }))?;
         for (name, inner) in inside(keyword, value) {
