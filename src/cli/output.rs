@@ -24,3 +24,8 @@ pub fn is_reader_gone(error: &io::Error) -> bool {
 pub fn complain(text: impl std::fmt::Display) {
     _ = writeln!(io::stderr(), "{text}");
 }
+
+/// Where in its input a violation is.
+pub fn position(line: usize, path: &str) -> String {
+    if path.is_empty() { format!("line {line}") } else { format!("line {line}: {path}") }
+}

@@ -3,7 +3,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
 
-use super::{Exit, Options, client::printable, input};
+use super::{Exit, Options, client::printable, input, output::position};
 use crate::{
     config::Config,
     contracts::{MessageType, Violation},
@@ -52,7 +52,7 @@ pub fn run(options: &Options, arguments: &Arguments) -> Result<()> {
     } else {
         for (line, violations) in &invalid {
             for each in violations {
-                say!("line {line}: {}: {}", printable(&each.path), printable(&each.message))?;
+                say!("{}: {}", position(**line, &printable(&each.path)), printable(&each.message))?;
             }
         }
     }

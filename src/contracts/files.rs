@@ -49,7 +49,11 @@ pub fn read_folder(folder: &Path) -> Result<Vec<SchemaFile>, FileError> {
         WalkDir::new(folder).follow_links(true).sort_by_file_name().into_iter().filter_entry(is_visible)
     {
         let entry = entry.map_err(|error| {
-            FileError::new(folder, format!("cannot be read ({error}); `postern init` writes samples"))
+            let cause = error.io_error().map_or(error.to_string(), ToString::to_string);
+            FileError::new(
+                error.path().unwrap_or(folder),
+                format!("cannot be read ({cause}); `postern init` writes samples"),
+            )
         })?;
         let path = entry.path();
         if !entry.file_type().is_file() || !has_extension(path, &["json", "yaml", "yml"]) {

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::{Client, Connection, cell, send_placing_violations};
 use crate::{
-    cli::{Options, input},
+    cli::{Options, input, output::position},
     contracts::Schema,
     model::{Limits, TypePattern, is_pattern},
     policy::Action,
@@ -126,5 +126,5 @@ fn place(batch: &[(usize, &str)], path: &str) -> String {
         None => ("0", path),
     };
     let line = index.parse().ok().and_then(|index: usize| batch.get(index));
-    line.map_or(path.into(), |(line, _)| format!("line {line}: {within}"))
+    line.map_or(path.into(), |(line, _)| position(*line, within))
 }

@@ -21,7 +21,7 @@ pub struct Arguments {
     /// Keep receiving until stopped
     #[arg(long)]
     follow: bool,
-    /// How many messages to take at most
+    /// How many messages to take at most, up to what one batch holds
     #[arg(long, default_value_t = 1, conflicts_with = "follow")]
     max: u32,
     /// How long to wait for the first
