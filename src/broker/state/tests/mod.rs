@@ -113,7 +113,9 @@ fn decide(draft: &mut Draft, letters: &Letters, operation: &Operation, world: &W
             let old = world.seconds_ago(draft.settings().map_or(0, |settings| settings.time_to_live_seconds));
             let mut round = Round::new(draft, shelf, &limits, now);
             round.sweep(Expiry { floor: world.floor, old });
-            assert!(round.is_finished);
+            if !round.is_finished {
+                return Observed::Stuck;
+            }
         }
         Operation::Resubscribe => {
             draft.remove(false);
