@@ -20,6 +20,11 @@ use crate::{
 /// Retention runs throughout, which also keeps a standby quick to rebuild.
 const SETTINGS: &str = "sweep_seconds = 2\ndeduplication_seconds = 600\n[topics.messages]\nretention_seconds = 40\n[database]\ntimeout_seconds = 3\n[push]\nallowed_ips = [\"127.0.0.1\"]";
 
+/// Only the newest of the old segments may still hold a message that is retained.
+const RETENTION_HAS_CAUGHT_UP: &str =
+    "count(*) <= 1 FROM postern.segments s JOIN postern.topics t ON t.id = s.topic_id
+    WHERE t.name = 'messages' AND s.started_at < now() - interval '45 seconds'";
+
 struct Plan<'a> {
     kinds: &'a [Fault],
     faults: usize,
@@ -108,6 +113,9 @@ async fn run(plan: Plan<'_>) -> Violations {
             }
         }
     );
+    if plan.sabotage.is_none() {
+        nemesis.replicas.until(RETENTION_HAS_CAUGHT_UP).await;
+    }
     let mut history = clients.history.take();
     collect_dead_letters(&owner, &mut history, plan.sabotage.is_some()).await;
     let deliveries: usize = history.subscriptions.values().map(|each| each.deliveries.len()).sum();
