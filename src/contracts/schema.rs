@@ -156,7 +156,8 @@ pub fn is_rule(keyword: &str) -> bool {
 /// The name that a keyword would be, but for its letter case, hyphens and underscores.
 pub fn meant<'a>(keyword: &str, names: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let plain = |text: &str| text.to_lowercase().replace(['-', '_'], "");
-    names.into_iter().find(|name| *name != keyword && plain(name) == plain(keyword))
+    let written = plain(keyword);
+    names.into_iter().find(|name| *name != keyword && plain(name) == written)
 }
 
 /// Keywords that look like rules but that every validator ignores, each with what it would be.

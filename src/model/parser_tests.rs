@@ -12,7 +12,7 @@ use super::{
     json::{Scanned, indented, unescaped},
 };
 
-pub const AWKWARD: &str = r#"[a"\\,:{}\[\] \n\x00é🦀]{0,12}"#;
+const AWKWARD: &str = r#"[a"\\,:{}\[\] \n\x00é🦀]{0,12}"#;
 
 pub fn any_json() -> impl Strategy<Value = Value> {
     let leaf = prop_oneof![
